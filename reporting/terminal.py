@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 from seatrial.core.host_errors import connection_remedy
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Finding, Status
-from seatrial.core.text import counted, one_line, printable, with_part
+from seatrial.core.text import counted, names_of, one_line, printable, with_part
 from seatrial.reporting import racks
 from seatrial.reporting.actions import headline
 from seatrial.reporting.changes import Changes
@@ -169,8 +169,3 @@ def wrapped(line: str, width: int) -> str:
         return line
     indent = " " * max(margin.end(), 4)
     return textwrap.fill(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
-
-
-def names_of(checks: Iterable[str], most: int = 6) -> str:
-    names = list(checks)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -8,13 +8,13 @@ from typing import Any
 
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Status
-from seatrial.core.text import counted, moment, one_line
+from seatrial.core.text import counted, moment, names_of, one_line
 from seatrial.reporting import markdown
 from seatrial.reporting.campaign import Campaign
 from seatrial.reporting.campaign.standing import ACCEPTED, OUTSTANDING, REJECTED, Attempt, Standing
 from seatrial.reporting.grouping import grouped
 from seatrial.reporting.results import Verdict
-from seatrial.reporting.terminal import Line, names_of
+from seatrial.reporting.terminal import Line
 
 _COLOURS = {REJECTED: "red", OUTSTANDING: "cyan", ACCEPTED: "green"}
 _SUBJECTS = {"fabric": "the fabric", "fleet": "the comparison between hosts"}

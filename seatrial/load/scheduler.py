@@ -14,7 +14,7 @@ from seatrial.core.console import confirm, say
 from seatrial.core.errors import Busy, NotApplicable, NoVerdict
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Evidence
-from seatrial.core.text import duration
+from seatrial.core.text import duration, names_of
 from seatrial.load.idle_check import why_not_idle, why_not_idle_now
 from seatrial.load.locks import Locks
 from seatrial.load.plan import LoadOptions, Plan, Planning
@@ -42,6 +42,7 @@ def run_loads(
     options: LoadOptions,
     append: Append,
     allocator: Allocator | None = None,
+    checks_by_load: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     run_once = cache(connections.run)  # A load may be planned many times.
 
@@ -57,7 +58,7 @@ def run_loads(
 
     plans = {load.name: make_plan(load, {}) for load in loads}
     loading = [plans[load.name] for load in loads if not load.reads_only]
-    _show(loading)
+    _show({load.name: plans[load.name] for load in loads if not load.reads_only}, checks_by_load or {})
     hosts = list(dict.fromkeys(host for plan, _ in loading if plan for host in plan.hosts))
     if allocator:
         allocator.acquire(hosts, sum(plan.seconds for plan, _ in loading if plan), options.dry_run)
@@ -116,21 +117,35 @@ def _plan(load: Load, planning: Planning) -> Planned:
     return plan if plan and plan.hosts else None, planning.left_out
 
 
-def _show(planned: Sequence[Planned]) -> None:
-    plans = [plan for plan, _ in planned if plan]
+def _show(planned: Mapping[str, Planned], checks_by_load: Mapping[str, Sequence[str]]) -> None:
+    plans = [plan for plan, _ in planned.values() if plan]
     if plans:
         say(f"Load plan, about {duration(sum(plan.seconds for plan in plans))}:")
+    elif planned:
+        say("No load is planned:")
     for plan in plans:
         say(f"  {plan.steps[0]} on {fold(plan.hosts)}, about {duration(plan.seconds)}")
         for step in plan.steps[1:]:
             say(f"    {step}")
-    hosts_by_reason: dict[tuple[str, str], list[str]] = {}
-    for _, left_out in planned:
+    for (message, remedy, loads), hosts in _left_out(planned, with_inapplicable=not plans).items():
+        checks = [check for load in loads for check in checks_by_load.get(load, [load])]
+        scope = "" if len(loads) == len(planned) else f" ({names_of(checks, 3)})"
+        say(f"  Left out, {fold(hosts)}{scope}: {message}. {remedy}".rstrip())
+
+
+def _left_out(
+    planned: Mapping[str, Planned], with_inapplicable: bool
+) -> dict[tuple[str, str, tuple[str, ...]], list[str]]:
+    """Group the hosts by the message, the remedy, and the loads that they are left out of for that reason."""
+    loads_by_reason: dict[tuple[str, str, str], list[str]] = {}
+    for name, (_, left_out) in planned.items():
         for host, why in left_out.items():
-            if not isinstance(why, NotApplicable):
-                hosts_by_reason.setdefault((why.message, why.remedy), []).append(host)
-    for (message, remedy), hosts in hosts_by_reason.items():
-        say(f"  Left out, {fold(hosts)}: {message}. {remedy}".rstrip())
+            if with_inapplicable or not isinstance(why, NotApplicable):
+                loads_by_reason.setdefault((host, why.message, why.remedy), []).append(name)
+    hosts: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
+    for (host, message, remedy), loads in loads_by_reason.items():
+        hosts.setdefault((message, remedy, tuple(loads)), []).append(host)
+    return hosts
 
 
 def _run(plan: Plan, session: Session, options: LoadOptions, reads_only: bool) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from seatrial.checks import Check, Fleet, judge
+from seatrial.core.console import say
 from seatrial.core.model import CheckResult, Finding, Status
 from seatrial.core.parallel import parallel_map, worker_count
 from seatrial.load.scheduler import run_loads
@@ -107,6 +108,8 @@ class Runner:
         # A site's probe is a load in a load test, unless a read-only check has had it collected already.
         collected = {probe.name for check in self.checks for probe in check.probes}
         by_name = {load.name: load for check in self.checks for load in check.loads if load.name not in collected}
+        if self.options.dry_run and all(load.reads_only for load in by_name.values()):
+            say("No load test is selected. Choose them with -m, as in -m acceptance.")
         if not by_name:
             return
         loads = sorted(by_name.values(), key=lambda load: load.order)
@@ -117,13 +120,16 @@ class Runner:
         fleet = self.fleet()
         if self.baseline:
             fleet.earlier_log_of = self.baseline.load_log
+        checks_by_load = {
+            name: [check.id for check in self.checks if load in check.loads] for name, load in by_name.items()
+        }
         with contextlib.ExitStack() as stack:
             allocation = None
             if self.options.allocate and not all(load.reads_only for load in loads):
                 allocation = stack.enter_context(
                     Allocation(fleet, connections, self.budget.seconds if self.budget else None)
                 )
-            run_loads(loads, fleet, connections, self.options, self.folder.append_to_load, allocation)
+            run_loads(loads, fleet, connections, self.options, self.folder.append_to_load, allocation, checks_by_load)
 
     def _judge(self, hosts: Sequence[str], recorder: Recorder, session: PytestSession | None) -> None:
         """Call plain checks directly, since a pytest item for each is too slow at thousands of hosts."""

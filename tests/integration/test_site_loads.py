@@ -148,6 +148,17 @@ def test_a_dry_run_shows_the_plan_and_starts_nothing(lab, front):
     assert " passed" not in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("selection", "said"),
+    [
+        (("-m", "stress", "-k", "stress.gpu["), "No load is planned:\n  Left out, idle: no NVIDIA GPU"),
+        (("-k", "own."), "No load test is selected"),
+    ],
+)
+def test_a_dry_run_with_nothing_to_load_says_why(lab, selection, said):
+    assert said in lab.seatrial("run", *selection, "--dry-run", hosts="idle").stderr
+
+
 @pytest.mark.parametrize("front", ["seatrial", "pytest"])
 def test_without_asking_for_load_only_the_read_only_check_runs_even_on_a_busy_host(lab, front):
     outcome = run(lab, front, "-m", "host", "-k", "own.", hosts="busy")
@@ -202,7 +213,7 @@ def test_a_time_limit_or_a_missing_tool_is_unknown_and_leaves_nothing(lab):
     outcome = run(lab, "seatrial", "-m", "stress", "-k", "endless.limited or endless.absent", "--sudo", hosts="idle")
     assert "limited timed out after 1 s" in outcome.said("idle", "endless.limited")
     assert "no-such-hpl is not installed" in outcome.said("idle", "endless.absent")
-    assert "Left out, idle: no-such-hpl is not installed" in outcome.done.stderr
+    assert "Left out, idle (endless.absent): no-such-hpl is not installed" in outcome.done.stderr
     running.wait_until(lambda: lab.processes("idle") == [])
 
 
