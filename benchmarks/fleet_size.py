@@ -10,9 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
+from seatrial.core.structs import replace
 from seatrial.reporting.layout import LOAD, evidence_path
 from seatrial.run.folder import RunFolder
 from tests.helpers import running

@@ -9,11 +9,12 @@ while several of their rails are busy.
 
 import argparse
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from seatrial.checks import Expected
 from seatrial.checks.trial_result import Sample, TrialResult
 from seatrial.core.model import Trial
+from seatrial.core.structs import replace
 from seatrial.load.pairs.localise import Endpoint, Scope
 from seatrial.load.pairs.ports import Port
 from seatrial.load.pairs.results import PairResults

@@ -7,11 +7,11 @@ These are the planners' own estimates for healthy hosts, as `--dry-run` shows th
 
 import argparse
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 from seatrial.checks.expectations import Mode
+from seatrial.core.structs import replace
 from seatrial.core.text import duration
 from seatrial.load import Planning
 from seatrial.run.catalogue import built_in_checks

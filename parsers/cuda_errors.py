@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from enum import Enum
 
+from seatrial.core.regex import regex
+
 
 class Cause(Enum):
     #: The GPU or an NVLink reported the fault itself.
@@ -64,7 +66,7 @@ _PATTERNS = {
     ),
     Cause.OTHER: r"CUDA|CUBLAS|NCCL",
 }
-_CAUSES = {cause: re.compile(pattern, re.IGNORECASE) for cause, pattern in _PATTERNS.items()}
+_CAUSES = {cause: regex(pattern, re.IGNORECASE) for cause, pattern in _PATTERNS.items()}
 
 
 def cause_of(text: str) -> Cause | None:

@@ -5,50 +5,52 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
+from msgspec import Struct, field
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.pasted import table_line
 
 _STATUS = r"(Pass|Fail|Warn|Skip|Not Run)"
-_RESULT = re.compile(
+_RESULT = regex(
     rf"(?:([A-Za-z_]{{2,12}}) ?(\d{{1,3}}): )?{_STATUS}\**(?: - (?:All|([GC]PU)s?:? ?([\d, ]{{0,200}})))?", re.I
 )
 # Outside a warning's text, accept anything after the result: ignoring a failure would make the table pass.
-_LOOSE_RESULT = re.compile(rf"\W{{0,4}}{_RESULT.pattern}", re.I)
-_CATEGORY = re.compile(r"[|+]-{2,9} +([A-Za-z ]{1,30}?) +-")
-_NOTE = re.compile(r"(Warning|Error|Info)(?:: ?(?:([A-Za-z_]{2,12}) ?(\d{1,3})|.*))?")
-_ABOUT_GPU = re.compile(r"\bGPU (\d{1,3})\b")
+_LOOSE_RESULT = regex(rf"\W{{0,4}}{_RESULT.pattern}", re.I)
+_CATEGORY = regex(r"[|+]-{2,9} +([A-Za-z ]{1,30}?) +-")
+_NOTE = regex(r"(Warning|Error|Info)(?:: ?(?:([A-Za-z_]{2,12}) ?(\d{1,3})|.*))?")
+_ABOUT_GPU = regex(r"\bGPU (\d{1,3})\b")
 _WRAP = 45
 _HEALTH = ("Healthy", "Warning", "Failure")
-_JSON_FIELD = re.compile(
+_JSON_FIELD = regex(
     r'"(category|name|gpu_ids?|entity_group|entity_id|test_summary|status|warnings?|runtime_error)"\s{0,9}:\s{0,9}'
     r'(?:"((?:[^"\\\n]|\\.){0,4000})"|(\d{1,9}))?'
 )
-_RUN_ERROR = re.compile(
+_RUN_ERROR = regex(
     r"^.{0,200}(?:incompatible with the diagnostic|Unable to complete diagnostic|Diagnostic (?:could not|can only) be"
     r"|[Cc]annot run diagnostic|[Uu]nable to (?:establish a connection to the specified host|connect to host engine)"
     r"|diagnostic is already running|Detected unsupported Cuda version|NVVS binary"
     r"|\bnvvs\b.{0,80}(?:fail|not )).{0,600}",
     re.MULTILINE,
 )
-_HEADING = re.compile(
+_HEADING = regex(
     r'"DCGM (GPU )?Diagnostic"|"category" ?: ?"(Deployment|Integration|Hardware|Stress)",\s{0,40}"tests"'
     r"|\| Diagnostic +\| Result |ran diagnostic for group"
 )
-_TABLE_ROW = re.compile(
+_TABLE_ROW = regex(
     rf"^[ \t]*\|[^|\n]{{1,40}}\| (?:GPU\d+: {_STATUS}|{_STATUS} - (?:All|GPU))|\| (?:Error|Warning) +\| GPU \d",
     re.MULTILINE,
 )
-_DEPLOYMENT_ROW = re.compile(
+_DEPLOYMENT_ROW = regex(
     r"\| (?:Denylist|Blacklist|NVML Library|Persistence Mode|Page Retirement\S*(?: Remap)?|Graphics Processes|Inforom"
     rf"|software) +\| {_STATUS}"
 )
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     #: pass, fail, warn, skip or not run.
     status: str
     #: None if it applies to all GPUs, or to the host.
@@ -64,16 +66,14 @@ class Note:
     other: str | None = None
 
 
-@dataclass(frozen=True)
-class DiagnosticTest:
+class DiagnosticTest(Struct, frozen=True):
     name: str
     category: str | None
     results: list[Result] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     released_keys: ClassVar = {"whole": "complete", "refusal": "error"}
 
     tests: tuple[DiagnosticTest, ...]
@@ -183,8 +183,7 @@ def _sorted_json(text: str) -> tuple[str, bool]:
     return (text, False) if '"status"' in rest + text[:start] else (json.dumps(document, sort_keys=True), True)
 
 
-@dataclass(frozen=True)
-class HealthReport:
+class HealthReport(Struct, frozen=True):
     #: Healthy, Warning or Failure.
     overall: str
     incidents: str

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 
-_HEADER = re.compile(r"^Filesystem +(?:Type +)?(\w{1,8}-blocks|Size|Inodes) .*Mounted on *$", re.M)
+_HEADER = regex(r"^Filesystem +(?:Type +)?(\w{1,8}-blocks|Size|Inodes) .*Mounted on *$", re.M)
 _AMOUNT = r"(-?[\d.,]{1,24}[KMGTPE]?i?|-)"
-_ROW = re.compile(rf"(?<!\S){_AMOUNT} +{_AMOUNT} +{_AMOUNT} +(?:(\d{{1,3}})%|-) +(/.*)")
+_ROW = regex(rf"(?<!\S){_AMOUNT} +{_AMOUNT} +{_AMOUNT} +(?:(\d{{1,3}})%|-) +(/.*)")
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     source: str
     mount_point: str
     #: KiB, or inodes; None where df printed other units.
@@ -29,8 +30,7 @@ class Usage:
         return Part(self.mount_point, self.mount_point, quote=self.line)
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     of_inodes: bool
     rows: tuple[Usage, ...]
 

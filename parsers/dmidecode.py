@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
-_SIGNATURE = re.compile(
+_SIGNATURE = regex(
     r"^\s{0,8}(?:# dmidecode \d|Handle 0x[0-9A-F]{4},?\s{1,10}DMI type \d|SMBIOS \d[\d.]* present)", re.MULTILINE
 )
 _NO_TABLES = "No SMBIOS nor DMI entry point"
@@ -15,12 +17,12 @@ _TITLES = (
     "BIOS Information|Platform Firmware Information|System Information|Base Board Information|Chassis Information"
     "|Processor Information|Physical Memory Array|Memory Device|System Slot Information|System Power Supply"
 )
-_TITLE = re.compile(rf"^[ \t]{{0,8}}({_TITLES})[ \t]*$", re.MULTILINE)
-_MEMORY_FIELD = re.compile(
+_TITLE = regex(rf"^[ \t]{{0,8}}({_TITLES})[ \t]*$", re.MULTILINE)
+_MEMORY_FIELD = regex(
     r"^[ \t]{0,16}(?:Configured (?:Memory|Clock) Speed|Bank Locator|Size: No Module|Speed: \d+ MT/s)", re.MULTILINE
 )
-_FIELD = re.compile(r"([A-Z][\w /()-]{0,60}): ?(.*)")
-_QUANTITY = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)(?: ([A-Za-z/]{1,6}))?")
+_FIELD = regex(r"([A-Z][\w /()-]{0,60}): ?(.*)")
+_QUANTITY = regex(r"(\d{1,12}(?:\.\d{1,6})?)(?: ([A-Za-z/]{1,6}))?")
 _PLACEHOLDERS = frozenset(
     {"", "not specified", "not provided", "not present", "not settable", "unknown", "none", "default string"}
     | {"to be filled by o.e.m."}
@@ -28,14 +30,12 @@ _PLACEHOLDERS = frozenset(
 _MIB = {"kB": 1 / 1024, "KiB": 1 / 1024, "MB": 1, "MiB": 1, "GB": 1024, "GiB": 1024, "TB": 2**20, "TiB": 2**20}
 
 
-@dataclass(frozen=True)
-class Quantity:
+class Quantity(Struct, frozen=True):
     value: float
     unit: str | None
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     #: Empty if an excerpt starts after the title.
     title: str
     fields: dict[str, str] = field(default_factory=dict)
@@ -52,16 +52,14 @@ class Record:
         return int(quantity.value * _MIB[quantity.unit]) if quantity and quantity.unit in _MIB else None
 
 
-@dataclass(frozen=True)
-class Dimm:
+class Dimm(Struct, frozen=True):
     locator: str
     size_mib: int
     #: The configured speed, which on a fully populated board is often below the rated speed.
     speed_mt_s: int | None
 
 
-@dataclass(frozen=True)
-class Dmi:
+class Dmi(Struct, frozen=True):
     records: tuple[Record, ...]
 
     def all_of(self, *titles: str) -> list[Record]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.parsers import sysfs
@@ -34,8 +35,7 @@ INFO_FORMAT = (
 )
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(Struct, frozen=True):
     loaded: bool
     active_state: str
     sub_state: str | None
@@ -58,8 +58,7 @@ class Unit:
         return f"docker.service: {self.active_state} ({self.sub_state}){restarts}"
 
 
-@dataclass(frozen=True)
-class Engine:
+class Engine(Struct, frozen=True):
     version: str
     storage_driver: str | None
     root: str | None

@@ -12,17 +12,21 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers import docker, journal_lines
 from seatrial.parsers.docker import State, Unit
 from seatrial.parsers.journal_lines import Line
 
 Database = Literal["buildkit", "network", "volumes"]
 
-_SIGNATURE = re.compile(
+_SIGNATURE = regex(
     r"\bdockerd(?:\[\d+\])?: |\bdocker\.service\b|Docker Application Container Engine|error initializing buildkit"
     r"|failed to start daemon|Error starting daemon|(?:to|configure) the Docker daemon|Daemon has completed init"
     r"|API listen on |Loading containers: |github\.com/(?:docker/docker|moby/moby)/|/engine/vendor/"
@@ -30,50 +34,49 @@ _SIGNATURE = re.compile(
     r"|failed to open database file (?!/var/lib/buildkit/)/[^:\n]{1,200}/buildkit/",
     re.IGNORECASE,
 )
-_KERNEL = re.compile(r" kernel: |^\[ *\d+\.\d+\] (?!\S+ \S+\[\d+\]: )", re.MULTILINE)
-_UNIT_STATE = re.compile(r"\bActive: (\w+)(?: \(([\w-]+))?.*")
+_KERNEL = regex(r" kernel: |^\[ *\d+\.\d+\] (?!\S+ \S+\[\d+\]: )", re.MULTILINE)
+_UNIT_STATE = regex(r"\bActive: (\w+)(?: \(([\w-]+))?.*")
 _UNIT = r"(?:(?:snap\.docker\.dockerd|docker)\.service|Docker App|Service for snap application docker\.dockerd)"
 
 # An entry of dockerd's logger: as text, as JSON, or on a terminal. It prints the error that it exits with bare.
-_LOG_ENTRY = re.compile(r'\btime="|(?<![\w-])level=|^\{"|\b(?:TRAC|DEBU|INFO|WARN|ERRO|FATA|PANI)\[')
-_FATAL_ENTRY = re.compile(r'level=(?:fatal|panic) |"level":"(?:fatal|panic)"|\b(?:FATA|PANI)\[')
-_ENTRY_TEXT = re.compile(r'(?:msg=|"msg":)"?(.*)|\] (.*)')
-_ENTRY_TIME = re.compile(r'\btime="(\d{4}-[\d:.T-]{15,})')
+_LOG_ENTRY = regex(r'\btime="|(?<![\w-])level=|^\{"|\b(?:TRAC|DEBU|INFO|WARN|ERRO|FATA|PANI)\[')
+_FATAL_ENTRY = regex(r'level=(?:fatal|panic) |"level":"(?:fatal|panic)"|\b(?:FATA|PANI)\[')
+_ENTRY_TEXT = regex(r'(?:msg=|"msg":)"?(.*)|\] (.*)')
+_ENTRY_TIME = regex(r'\btime="(\d{4}-[\d:.T-]{15,})')
 # bbolt's errors for a damaged file.
 _DAMAGE = r"invalid database|checksum error|version mismatch|file size too small"
-_FATAL = re.compile(
+_FATAL = regex(
     r"(?:(?i:failed to start daemon|Error starting daemon|error initializing buildkit|failed to load listeners"
     r"|unable to configure the Docker daemon)|failed to open database file |(?<![\w/.])panic: |\bfatal error: "
     rf"|^(?:{_DAMAGE})(?: \d+)?$).*"
 )
-_BEGINS = re.compile(rf'\bStarting {_UNIT}|(?:msg="|"msg":"|\] )Starting up\b')
-_READY = re.compile(rf"API listen on |\bStarted {_UNIT}")
-_STOPPED = re.compile(rf"Daemon shutdown complete(?!.*error[=\"])|\bStopped {_UNIT}")
-_FAILED = re.compile(
+_BEGINS = regex(rf'\bStarting {_UNIT}|(?:msg="|"msg":"|\] )Starting up\b')
+_READY = regex(rf"API listen on |\bStarted {_UNIT}")
+_STOPPED = regex(rf"Daemon shutdown complete(?!.*error[=\"])|\bStopped {_UNIT}")
+_FAILED = regex(
     rf"[Ff]ailed (?:to start|for) {_UNIT}|Cannot connect to the Docker daemon"
     rf"|{_UNIT}(?:: Failed with|: Start request repeated|: Scheduled restart| failed| entered failed)"
     rf"|{_UNIT}: [Mm]ain process exited.{{0,40}}(?:FAILURE|INVALIDARGUMENT)|Main PID: \d+ \(code=exited, status=[1-9]"
 )
-_EXITED = re.compile(r"[Mm]ain process exited|Failed with result '(?:exit-code|signal|core-dump|timeout|oom-kill)")
+_EXITED = regex(r"[Mm]ain process exited|Failed with result '(?:exit-code|signal|core-dump|timeout|oom-kill)")
 # The end of a Go stack dump, whose first lines are missing.
-_STACK_LINE = re.compile(r"\.go:\d+ \+0x|^goroutine \d+ |^created by |^r(?:ip|flags) +0x")
-_GPUS_REFUSED = re.compile(
+_STACK_LINE = regex(r"\.go:\d+ \+0x|^goroutine \d+ |^created by |^r(?:ip|flags) +0x")
+_GPUS_REFUSED = regex(
     r"could not select device driver.*|(?i:unknown (?:or invalid )?runtime (?:name:|specified) nvidia)"
     r"|nvidia-container-cli: [\w ]{1,30}error.*|unresolvable CDI devices.*"
 )
 # Matched without spaces, because a terminal may have wrapped the line anywhere.
-_DAMAGED = re.compile(_DAMAGE.replace(" ", "") + "|corrupt|freelist|unexpectedeof")
+_DAMAGED = regex(_DAMAGE.replace(" ", "") + "|corrupt|freelist|unexpectedeof")
 _OWNERS: dict[Database, re.Pattern[str]] = {
-    "network": re.compile(r"libnetwork|local-kv\.db|networkcontroller"),
-    "volumes": re.compile(r"volume/service|volumestore"),
-    "buildkit": re.compile(r"buildkit|builder-next"),
+    "network": regex(r"libnetwork|local-kv\.db|networkcontroller"),
+    "volumes": regex(r"volume/service|volumestore"),
+    "buildkit": regex(r"buildkit|builder-next"),
 }
-_BUILDKIT_FOLDER = re.compile(r"database file (/[^:]*/buildkit)/")
+_BUILDKIT_FOLDER = regex(r"database file (/[^:]*/buildkit)/")
 _QUOTED_CHARACTERS = 600
 
 
-@dataclass(frozen=True)
-class DockerLog:
+class DockerLog(Struct, frozen=True):
     released_keys: ClassVar = {"buildkit_damaged": "buildkit_damaged"}
 
     #: The daemon's state at the end of the log; None if it does not say.

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 _NVME, _BLOCK = "/sys/class/nvme", "/sys/block"
@@ -20,25 +22,22 @@ elif command -v nvme >/dev/null; then tool='nvme smart-log'; else exit 127; fi
 for drive in {_NVME}/*; do read -r transport <$drive/transport && [ $transport = pcie ] || continue
 echo "drive ${{drive##*/}}"; $tool /dev/${{drive##*/}} 2>&1; done; :"""
 _SMART_FIELDS = {
-    "critical_warning": re.compile(r"^critical[ _]warning\s*:\s*(0x[0-9a-f]{1,2}|\d{1,3})\b", re.I | re.M),
-    "used_percent": re.compile(r"^percentage[ _]used\s*:\s*(\d{1,3})", re.I | re.M),
-    "media_errors": re.compile(r"^(?:media_errors|Media and Data Integrity Errors)\s*:\s*(\d[\d,]{0,50})", re.M),
+    "critical_warning": regex(r"^critical[ _]warning\s*:\s*(0x[0-9a-f]{1,2}|\d{1,3})\b", re.I | re.M),
+    "used_percent": regex(r"^percentage[ _]used\s*:\s*(\d{1,3})", re.I | re.M),
+    "media_errors": regex(r"^(?:media_errors|Media and Data Integrity Errors)\s*:\s*(\d[\d,]{0,50})", re.M),
     # The tools group digits as the locale does.
-    "power_on_hours": re.compile(r"^power[ _]on[ _]hours\s*:\s*(\d[\d,.'\u2019\u00a0\u202f]{0,50})", re.I | re.M),
+    "power_on_hours": regex(r"^power[ _]on[ _]hours\s*:\s*(\d[\d,.'\u2019\u00a0\u202f]{0,50})", re.I | re.M),
 }
 # With native multipath, a controller's namespaces are named as nvme0c0n1.
 SIZE_COMMAND = sysfs.command(f"{_NVME}/*/nvme*n*/size")
 _SECTOR_BYTES = 512
-_POOL_FIELD = re.compile(r"^ *(state|errors): (.*)", re.MULTILINE)
-_FAILED_DEVICE = re.compile(r"^\s{1,16}(\S{1,200} +(?:FAULTED|UNAVAIL|REMOVED|OFFLINE))", re.MULTILINE)
+_POOL_FIELD = regex(r"^ *(state|errors): (.*)", re.MULTILINE)
+_FAILED_DEVICE = regex(r"^\s{1,16}(\S{1,200} +(?:FAULTED|UNAVAIL|REMOVED|OFFLINE))", re.MULTILINE)
 # The counts are those of reads, writes and checksums. Large ones are shortened, as in 1.2K.
-_DEVICE_WITH_ERRORS = re.compile(
-    r"^\s{1,16}(\S{1,200} +ONLINE(?! +0 +0 +0\b)(?: +\d[\d.]{0,20}[KMGTPE]?){3})", re.MULTILINE
-)
+_DEVICE_WITH_ERRORS = regex(r"^\s{1,16}(\S{1,200} +ONLINE(?! +0 +0 +0\b)(?: +\d[\d.]{0,20}[KMGTPE]?){3})", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Nvme:
+class Nvme(Struct, frozen=True):
     name: str
     state: str
     model: str
@@ -52,8 +51,7 @@ class Nvme:
         return Part(f"NVMe drive {self.name}", self.name, self.serial, f"{self.name}: {self.model}, {self.state}")
 
 
-@dataclass(frozen=True)
-class Array:
+class Array(Struct, frozen=True):
     name: str
     level: str
     state: str
@@ -67,8 +65,7 @@ class Array:
         return Part(f"RAID array {self.name}", self.name, quote=quote)
 
 
-@dataclass(frozen=True)
-class Smart:
+class Smart(Struct, frozen=True):
     #: None where the drive gave no log.
     critical_warning: int | None
     used_percent: int | None
@@ -78,8 +75,7 @@ class Smart:
     power_on_hours: int | None = None
 
 
-@dataclass(frozen=True)
-class Pool:
+class Pool(Struct, frozen=True):
     name: str
     state: str
     data_errors: str | None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.parsers import sysfs
 
@@ -22,8 +22,7 @@ _CAP_SYS_ADMIN = 1 << 21
 _VIRTUAL_PRODUCTS = ("qemu", "kvm", "vmware", "virtual machine", "openstack", "google compute engine", "amazon ec2")
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Struct, frozen=True):
     is_virtual: bool
     is_container: bool
     has_bmc: bool

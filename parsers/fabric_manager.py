@@ -5,28 +5,29 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from seatrial.core.errors import ParseError
+from msgspec import Struct
 
-_OWN = re.compile(r"\[(?:\w{3} \d\d \d{4}|\d{4}-\d\d-\d\d) [\d:]{8}\] \[([A-Z]{4,8})\] \[tid \d+\] ?")
-_JOURNAL = re.compile(r"\b(?:nv-fabricmanager?|nvidia-fabricmanager(?:-start\.sh)?)\[\d+\]: ")
-_UNIT = re.compile(r"nvidia-fabricmanager(?:\.service|:)|NVIDIA fabric manager service", re.IGNORECASE)
-_UNIT_STATE = re.compile(r"^\s*Active: (\w+)")
-_UNIT_FAILED = re.compile(r"Failed to start|Failed with result|service failed because")
-_BARE = re.compile(
+from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+
+_OWN = regex(r"\[(?:\w{3} \d\d \d{4}|\d{4}-\d\d-\d\d) [\d:]{8}\] \[([A-Z]{4,8})\] \[tid \d+\] ?")
+_JOURNAL = regex(r"\b(?:nv-fabricmanager?|nvidia-fabricmanager(?:-start\.sh)?)\[\d+\]: ")
+_UNIT = regex(r"nvidia-fabricmanager(?:\.service|:)|NVIDIA fabric manager service", re.IGNORECASE)
+_UNIT_STATE = regex(r"^\s*Active: (\w+)")
+_UNIT_FAILED = regex(r"Failed to start|Failed with result|service failed because")
+_BARE = regex(
     r"detected NVSwitch (?:non-)?fatal error|NV_WARN_NOTHING_TO_DO|fabric manager NVIDIA GPU driver interface"
     r"|Successfully configured all the available|aborting fabric manager|Fabric Manager detected GPU"
     r"|Fabric Manager Log init|fabric manager config file item|match with any supported system topology"
 )
-_STARTING = re.compile(
-    r"Fabric Manager Log init|Fabric Manager version .{1,30} is running|Starting .{0,40}fabric manager"
-)
-_STARTED = re.compile(r"Successfully configured all the available|Started .{0,40}(?i:fabric manager)")
-_STOPPED = re.compile(r"Stopped .{0,40}(?i:fabric manager)")
-_WORKING = re.compile(r"inband|multicast|partition")
+_STARTING = regex(r"Fabric Manager Log init|Fabric Manager version .{1,30} is running|Starting .{0,40}fabric manager")
+_STARTED = regex(r"Successfully configured all the available|Started .{0,40}(?i:fabric manager)")
+_STOPPED = regex(r"Stopped .{0,40}(?i:fabric manager)")
+_WORKING = regex(r"inband|multicast|partition")
 # The journal does not show the level.
-_ERROR_WORDS = re.compile(r"\b(?:error|fail|abort|fatal|unable|invalid|don't match|not loaded)", re.IGNORECASE)
-_NOT_NUMBERS = re.compile(r"0x\w+|\b[0-9a-f]{16}\b|\d+")
-_SXID = re.compile(r"NVSwitch (non-fatal|fatal) error (\d{1,6})(?:.{0,80}?pci bus id (\S+))?")
+_ERROR_WORDS = regex(r"\b(?:error|fail|abort|fatal|unable|invalid|don't match|not loaded)", re.IGNORECASE)
+_NOT_NUMBERS = regex(r"0x\w+|\b[0-9a-f]{16}\b|\d+")
+_SXID = regex(r"NVSwitch (non-fatal|fatal) error (\d{1,6})(?:.{0,80}?pci bus id (\S+))?")
 _MAX_LINE, _MAX_ERRORS = 1000, 1000
 
 
@@ -45,8 +46,7 @@ class Error:
     switch: str | None = None
 
 
-@dataclass(frozen=True)
-class FabricManagerLog:
+class FabricManagerLog(Struct, frozen=True):
     errors: tuple[Error, ...]
     #: The line at which it last finished setting up the fabric; 0 if none shows that.
     started_at: int

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from shlex import quote
 from typing import Any
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
 NOT_PERMITTED = 77
 _READ_DATABASE = f"""import json, sqlite3, sys
@@ -28,11 +30,11 @@ print(json.dumps(dict(Devices=devices)))"""
 DATABASE_COMMAND = (
     f"python3 -IB -c {quote(_READ_DATABASE)} /var/lib/fwupd/pending.db /var/snap/fwupd/common/var/lib/fwupd/pending.db"
 )
-_DEVICE_ID = re.compile(r"[0-9a-f]{40}")
-_SIGNATURE = re.compile(
+_DEVICE_ID = regex(r"[0-9a-f]{40}")
+_SIGNATURE = regex(
     r'\bDevice ?I[Dd]"? ?:\s{1,30}"?[0-9a-f]{40}\b|\bUpdate ?State"? ?:|[│|][^\n:]{3,40}: {1,30}[0-9a-f]{40}$', re.M
 )
-_NOTHING = re.compile(
+_NOTHING = regex(
     r"^(?:No history|No detected devices|No updatable devices|No updates available"
     r"|No hardware detected with firmware update"
     r"|Devices with (?:no available firmware updates|the latest available firmware version)"
@@ -40,8 +42,8 @@ _NOTHING = re.compile(
     re.MULTILINE,
 )
 _REBOOT = "An update requires a reboot to complete"
-_TRAILING_COMMA = re.compile(r",(?=\s{0,40}[}\]])")
-_GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TRAILING_COMMA = regex(r",(?=\s{0,40}[}\]])")
+_GUID = regex(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _DRAWING = " \t│├└─|`-"
 # FwupdUpdateState, in order.
 _STATES = ("unknown", "pending", "success", "failed", "needs reboot", "transient failure")
@@ -63,8 +65,7 @@ _TRANSLATED = {
 }
 
 
-@dataclass(frozen=True)
-class Firmware:
+class Firmware(Struct, frozen=True):
     """A device, or one attempt to update it."""
 
     name: str

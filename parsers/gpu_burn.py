@@ -7,17 +7,20 @@ import re
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from seatrial.core.errors import ParseError
+from msgspec import Struct
 
-_PROGRESS = re.compile(r"(?:(\d{1,3}\.\d)% +)?proc'd: ")
-_WORK = re.compile(r"(-?\d{1,12})K?(?: \((\d{1,12}|inf) Gflop/s\))?")
-_ERROR_COUNT = re.compile(r"-?\d{1,12}(?: {1,3}\((DIED|WARNING)!\))?")
-_VERDICT = re.compile(r"GPU (\d{1,3}): (OK|FAULTY)")
-_TESTED = re.compile(r"Tested (\d{1,3}) GPUs:")
-_SECONDS = re.compile(r"Burning for (\d{1,9}) seconds")
+from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+
+_PROGRESS = regex(r"(?:(\d{1,3}\.\d)% +)?proc'd: ")
+_WORK = regex(r"(-?\d{1,12})K?(?: \((\d{1,12}|inf) Gflop/s\))?")
+_ERROR_COUNT = regex(r"-?\d{1,12}(?: {1,3}\((DIED|WARNING)!\))?")
+_VERDICT = regex(r"GPU (\d{1,3}): (OK|FAULTY)")
+_TESTED = regex(r"Tested (\d{1,3}) GPUs:")
+_SECONDS = regex(r"Burning for (\d{1,9}) seconds")
 #: A worker prints one of these as it exits, without its GPU's index, and often at the end of a progress line.
 _EXIT_ERRORS = ("Couldn't init a GPU test", "Failure during compute")
-_ERROR_MESSAGE = re.compile(
+_ERROR_MESSAGE = regex(
     rf"{'|'.join(_EXIT_ERRORS)}|Couldn't init CUDA|No CUDA devices|No clients are alive|terminate called|what\(\):"
     r"|Segmentation fault|error while loading shared libraries"
 )
@@ -28,8 +31,7 @@ _STALL_SECONDS, _STALL_BATCHES = 10, 4
 _MAX_ERRORS = 200
 
 
-@dataclass(frozen=True)
-class BurnedGpu:
+class BurnedGpu(Struct, frozen=True):
     index: int
     #: As of the last progress line; None if there is none.
     products: int | None
@@ -44,8 +46,7 @@ class BurnedGpu:
     worked: bool = False
 
 
-@dataclass(frozen=True)
-class BurnRun:
+class BurnRun(Struct, frozen=True):
     released_keys: ClassVar = {"whole": "complete", "complaints": "errors"}
 
     gpus: tuple[BurnedGpu, ...]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 
@@ -18,8 +18,7 @@ set -- /sys/bus/pci/drivers/nvidia/*:*/config
 echo end"""
 
 
-@dataclass(frozen=True)
-class GpuAccess:
+class GpuAccess(Struct, frozen=True):
     usable: frozenset[str]
     #: Nodes that exist, but that their mode or a job's cgroup denies to this user.
     denied: frozenset[str]

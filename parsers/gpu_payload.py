@@ -6,8 +6,9 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.parsers.cuda_errors import Cause, cause_of
@@ -18,8 +19,7 @@ TORCH, DRIVER = "torch", "driver"
 _START = '{"event": '
 
 
-@dataclass(frozen=True)
-class FaultEvent:
+class FaultEvent(Struct, frozen=True):
     gpu: int
     #: error, hang or crash; or the test that found a wrong value:
     #: exact, checksum, repeat, others, split, memory, copy, sum; and of the driver engine, known, sm and tiles.
@@ -40,8 +40,7 @@ class FaultEvent:
         return cause_of(self.text) if self.kind == "error" else None
 
 
-@dataclass(frozen=True)
-class Filled:
+class Filled(Struct, frozen=True):
     filled_bytes: int
     total_bytes: int
     #: Whether the GPU shares its memory with the CPU.
@@ -53,8 +52,7 @@ class Filled:
     sms: int | None = None
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(Struct, frozen=True):
     """The driver engine's first products in one precision, on which a GPU's SMs agreed."""
 
     digest: int
@@ -62,8 +60,7 @@ class Verified:
     sms: int
 
 
-@dataclass(frozen=True)
-class Timed:
+class Timed(Struct, frozen=True):
     test: str
     gpus: tuple[int, ...]
     size_bytes: int
@@ -72,8 +69,7 @@ class Timed:
     seconds: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class PayloadRun:
+class PayloadRun(Struct, frozen=True):
     faults: tuple[FaultEvent, ...]
     #: By GPU and step, why this PyTorch or compute mode cannot run the step.
     unsupported: Mapping[tuple[int, str], str]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from seatrial.core.regex import regex
 from seatrial.parsers.sysfs.pci import normal_address
 
 COLUMNS = (
@@ -17,7 +17,7 @@ HW_SLOWDOWN, SW_THERMAL, HW_THERMAL, POWER_BRAKE = 0x8, 0x20, 0x40, 0x80
 SEVERE_REASONS = HW_SLOWDOWN | HW_THERMAL | POWER_BRAKE
 _BUSY_PERCENT = 90
 _OTHER = r"[^,\d][^,]{0,40}"
-_ROW = re.compile(
+_ROW = regex(
     r"(\d{1,9}), ([^,]{1,20})"
     + rf", (?:(\d{{1,9}}(?:\.\d{{1,9}})?)|{_OTHER})" * 7
     + rf", (?:(0x[0-9A-Fa-f]{{16}})|{_OTHER})"

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.sysfs.rdma import RdmaPort
 
-_LINE = re.compile(r"([A-Z][\w #():/-]{5,80}?) ?\.{3,80} ?(.*)")
-_ADAPTER = re.compile(r" on (CA #\d+|[\w.-]+)")
-_PORT_STATE = re.compile(r"(UP|DOWN|INIT)\b(?: +(\d{1,2})X)?(?: +([A-Z]{3}(?:10)?)\b)?")
-_VERDICT = re.compile(r"PASS|FAIL|N/?A\b")
-_COUNT = re.compile(r"(\w{1,60}): (\d{1,20})$")
-_DEVICE = re.compile(r"/sys/class/infiniband/([\w.-]+)/")
+_LINE = regex(r"([A-Z][\w #():/-]{5,80}?) ?\.{3,80} ?(.*)")
+_ADAPTER = regex(r" on (CA #\d+|[\w.-]+)")
+_PORT_STATE = regex(r"(UP|DOWN|INIT)\b(?: +(\d{1,2})X)?(?: +([A-Z]{3}(?:10)?)\b)?")
+_VERDICT = regex(r"PASS|FAIL|N/?A\b")
+_COUNT = regex(r"(\w{1,60}): (\d{1,20})$")
+_DEVICE = regex(r"/sys/class/infiniband/([\w.-]+)/")
 _LANE_GBIT_S = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
 COUNTERS, SYSLOG, FIRMWARE, PACKAGES = (
     "Error Counter Check",
@@ -24,8 +27,7 @@ COUNTERS, SYSLOG, FIRMWARE, PACKAGES = (
 DRIVER_START, PCI = "Host Driver Initialization", "PCI Device Check"
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     #: One of the names above, or whatever another version calls it.
     name: str
     #: PASS, FAIL or NA; None if it cannot be read.
@@ -40,8 +42,7 @@ class Step:
         return {found[1]: int(found[2]) for line in self.lines[1:] if (found := _COUNT.match(line))}
 
 
-@dataclass(frozen=True)
-class SelfTest:
+class SelfTest(Struct, frozen=True):
     steps: tuple[Step, ...]
     ports: tuple[RdmaPort, ...]
     adapter_count: int | None

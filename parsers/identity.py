@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.parsers import sysfs
@@ -16,8 +16,7 @@ COMMAND = _ASSET_TAG + sysfs.command(
 )
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(Struct, frozen=True):
     hostname: str
     kernel: str
     boot_id: str | None

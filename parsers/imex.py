@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
 CHANNELS = "/dev/nvidia-caps-imex-channels"
 # A host may have 2,048 channels. Slurm's controller is asked only where its answer matters.
@@ -25,14 +27,14 @@ echo end"""
 # The command service is off by default, so a failure is no fault. It can wait long for a tray that is down.
 STATUS_COMMAND = "if grep -qsx nvidia-imex /proc/[0-9]*/comm; then timeout 12 nvidia-imex-ctl -N 2>&1 </dev/null; fi; :"
 
-_NODE = re.compile(
+_NODE = regex(
     r"\bNode #(\d{1,4})\s+([-*])\s+([\w.:%-]{1,255})[\s*]+-\s+\*?([A-Z][A-Z_ ]{0,40}[A-Z])\*?"
     r"(?:\s+-\s+Version:[ \t]*\*?([\w.]{0,40})\*?)?(?:\s+-\s+Hostname:[ \t]*(\S{0,255}))?"
 )
-_MATRIX = re.compile(r"Nodes From\\+To((?:\s+\d{1,4})+)")
-_ROW = re.compile(r"\s*(\d{1,4})((?:\s+\*?(?:[A-Z]|![A-Z]!)\*?)+)\s*")
-_STATE = re.compile(r"Domain State:\s*\*?(\w{1,20})")
-_JSON = re.compile(r'\s*\{(?=.*"nodes"\s*:\s*\{)(?=.*"connections"\s*:)(?=.*"host"\s*:)', re.DOTALL)
+_MATRIX = regex(r"Nodes From\\+To((?:\s+\d{1,4})+)")
+_ROW = regex(r"\s*(\d{1,4})((?:\s+\*?(?:[A-Z]|![A-Z]!)\*?)+)\s*")
+_STATE = regex(r"Domain State:\s*\*?(\w{1,20})")
+_JSON = regex(r'\s*\{(?=.*"nodes"\s*:\s*\{)(?=.*"connections"\s*:)(?=.*"host"\s*:)', re.DOTALL)
 #: The matrix's letters, as the JSON spells them.
 _CONNECTIONS = {
     "C": "CONNECTED",
@@ -47,8 +49,7 @@ _CONNECTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class ImexNode:
+class ImexNode(Struct, frozen=True):
     number: int
     #: As nodes_config.cfg has it: an address or a name.
     address: str
@@ -67,15 +68,13 @@ class ImexNode:
         return self.status == "READY"
 
 
-@dataclass(frozen=True)
-class ImexDomain:
+class ImexDomain(Struct, frozen=True):
     nodes: tuple[ImexNode, ...]
     #: UP, DEGRADED or DOWN. None if the output ends early.
     state: str | None
 
 
-@dataclass(frozen=True)
-class ImexSetup:
+class ImexSetup(Struct, frozen=True):
     #: The first channel that this user can open, and one that exists but cannot be opened.
     channel: str | None
     denied_channel: str | None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 
 
-@dataclass(frozen=True)
-class Iperf3Run:
+class Iperf3Run(Struct, frozen=True):
     #: The receiver's rate. The sender's also counts what is still in its buffers.
     gbit_s: float | None = None
     retransmits: int | None = None

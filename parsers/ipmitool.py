@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass, replace
 from datetime import datetime
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 
 # The year has two digits from version 1.8.19 on.
-_TIME = re.compile(r"(\d\d)/(\d\d)/(\d{4}|\d\d)[ |]{1,3}(\d\d):(\d\d):(\d\d)(?: ([AP])M)?")
+_TIME = regex(r"(\d\d)/(\d\d)/(\d{4}|\d\d)[ |]{1,3}(\d\d):(\d\d):(\d\d)(?: ([AP])M)?")
 # A clock that was never set counts from the BMC's start.
-_UNSET = re.compile(r"S\+ |Unspecified|\d\d/\d\d/197\d")
-_RECORD_ID = re.compile(r" {0,4}([0-9a-f]{1,4}) \| ")
-_LISTED_RECORD = re.compile(
+_UNSET = regex(r"S\+ |Unspecified|\d\d/\d\d/197\d")
+_RECORD_ID = regex(r" {0,4}([0-9a-f]{1,4}) \| ")
+_LISTED_RECORD = regex(
     r"^[ \t]{0,16}[0-9a-f]{1,4} \| +(?:\d\d/\d\d/\d{2,4}|\d{4}-\d\d-\d\d|Pre-Init|OEM record \w\w) +\|", re.MULTILINE
 )
 _EMPTY_LOG = "SEL has no entries"
@@ -23,7 +26,7 @@ _FIRST_SET_YEAR = 2001
 #: The clock is read first, so an event may be this much newer than it.
 _LISTING_SECONDS = 300
 # The log names a sensor by its type, and then its name or number. The second spellings are those before 1.8.19.
-_SENSOR_TYPE = re.compile(
+_SENSOR_TYPE = regex(
     "(Temperature|Voltage|Current|Fan|Physical Security|Platform Security|Processor|Power Supply|Power Unit"
     "|Cooling Device|Other FRU|Other|Memory|Drive Slot / Bay|Drive Slot|POST Memory Resize|System Firmwares"
     "|System Firmware (?:Error|Hang|Progress)|Event Logging Disabled|Watchdog ?[12]|System Event|Critical Interrupt"
@@ -34,13 +37,12 @@ _SENSOR_TYPE = re.compile(
 )
 # The sensor list shows no type, only the entity that a sensor is on.
 _ENTITY_TYPES = {"3": "Processor", "8": "Memory", "32": "Memory"}
-_INFO_FIELD = re.compile(r"^(Entries|Free Space|Overflow) *: (\w{1,10})", re.MULTILINE)
-_FAILED_SENSOR_RECORD = re.compile(r"^(?:Get SDR \w+ command failed|Unable to renew SDR|SDR record id \w+: inv)", re.M)
-_FAILED_LOG_RECORD = re.compile(r"^Get SEL Entry (\w+) command failed", re.MULTILINE)
+_INFO_FIELD = regex(r"^(Entries|Free Space|Overflow) *: (\w{1,10})", re.MULTILINE)
+_FAILED_SENSOR_RECORD = regex(r"^(?:Get SDR \w+ command failed|Unable to renew SDR|SDR record id \w+: inv)", re.M)
+_FAILED_LOG_RECORD = regex(r"^Get SEL Entry (\w+) command failed", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Sensor:
+class Sensor(Struct, frozen=True):
     name: str
     #: ok; ns for no reading; nc, cr or nr for a threshold passed, after l for a lower or u for an upper one.
     status: str
@@ -50,8 +52,7 @@ class Sensor:
     type: str = ""
 
 
-@dataclass(frozen=True)
-class BmcEvent:
+class BmcEvent(Struct, frozen=True):
     """A SEL record. An OEM record has no sensor and no text."""
 
     record_id: int
@@ -76,8 +77,7 @@ class BmcEvent:
         return "" if name.startswith("#") else name
 
 
-@dataclass(frozen=True)
-class LogInfo:
+class LogInfo(Struct, frozen=True):
     entries: int
     free_bytes: int
     #: The BMC has dropped events for lack of space.

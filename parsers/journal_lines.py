@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import json
-import re
 from contextlib import suppress
-from dataclasses import dataclass
 
-_PREFIX = re.compile(r"(?:^|\s)([\w.@()/-]{1,80})\[\d+\]:(?: |$)|\d \S+ (dockerd|systemd|kernel): ")
+from msgspec import Struct
+
+from seatrial.core.regex import regex
+
+_PREFIX = regex(r"(?:^|\s)([\w.@()/-]{1,80})\[\d+\]:(?: |$)|\d \S+ (dockerd|systemd|kernel): ")
 # With `-o cat`, only their wording tells systemd's messages from the service's.
-_SYSTEMD = re.compile(
+_SYSTEMD = regex(
     r"[\w.@-]+\.(?:service|socket)(?::| failed| holdoff)|(?:Start|Stopp|Reload)(?:ing|ed) |Failed to (?:start|listen)"
     r"|Dependency failed|Unit |[Ss]tart request repeated|Job for "
 )
 # journalctl's remarks and the other fields of `-o verbose`; a pager's last line; a prompt or a fence.
-_NO_MESSAGE = re.compile(r"-- |░|[A-Z_]{3,}=|.{0,40} \[s=[0-9a-f]{32};|lines \d+-\d+|\S{0,80}[$#](?: |$)|```")
+_NO_MESSAGE = regex(r"-- |░|[A-Z_]{3,}=|.{0,40} \[s=[0-9a-f]{32};|lines \d+-\d+|\S{0,80}[$#](?: |$)|```")
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     #: The program that logged it. None if the format omits that and the message is not systemd's.
     program: str | None
     message: str

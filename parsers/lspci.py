@@ -5,21 +5,24 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.pci_links import PciErrors, PciLink, role_of, speed_in
 from seatrial.parsers.sysfs.pci import normal_address
 
-_HEADER = re.compile(
+_HEADER = regex(
     r"^[ \t]{0,16}((?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]) \"?([A-Z3][\w /()-]{2,50}|[0-9a-f]{4})"
     r"(?: \[([0-9a-f]{4})\])?(?::|\") (.*)",
     re.MULTILINE,
 )
-_FIELD = re.compile(r"\b(LnkCap|LnkSta|LnkCtl|ACSCtl|ACSCap|UESta|UEMsk|CESta|DevSta|Bus):\s(.*)")
-_TREE = re.compile(r"\[[0-9a-f]{4,8}:[0-9a-f]{2}\]-[+-]-[0-9a-f]{2}\.[0-7]")
-_WIDTH = re.compile(r"Width x(\d{1,2})")
-_MARK = re.compile(r"(Speed|Width) \S{1,10} \(downgraded\)")
-_PORT = re.compile(r"Express (?:\(v\d\) )?(Root|Upstream|Downstream) Port")
-_SECONDARY = re.compile(r"secondary=([0-9a-f]{2})")
+_FIELD = regex(r"\b(LnkCap|LnkSta|LnkCtl|ACSCtl|ACSCap|UESta|UEMsk|CESta|DevSta|Bus):\s(.*)")
+_TREE = regex(r"\[[0-9a-f]{4,8}:[0-9a-f]{2}\]-[+-]-[0-9a-f]{2}\.[0-7]")
+_WIDTH = regex(r"Width x(\d{1,2})")
+_MARK = regex(r"(Speed|Width) \S{1,10} \(downgraded\)")
+_PORT = regex(r"Express (?:\(v\d\) )?(Root|Upstream|Downstream) Port")
+_SECONDARY = regex(r"secondary=([0-9a-f]{2})")
 _CLASSES = {
     "VGA": 0x0300,
     "3D": 0x0302,
@@ -32,8 +35,7 @@ _CLASSES = {
 }
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     links: tuple[PciLink, ...]
     errors: tuple[PciErrors, ...]
     #: The devices whose capabilities lspci was not allowed to read.

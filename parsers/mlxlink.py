@@ -8,10 +8,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 from seatrial.parsers.pasted import tidy
 
@@ -23,7 +25,7 @@ for card in /sys/class/infiniband/*; do read -r state <"$card/ports/1/state" && 
 [ "$state $id" = "4: ACTIVE 0x15b3" ] && ! [ -e "$card/device/physfn" ] && cd -P "$card/device" || continue
 echo "== ${{card##*/}}"; "$tool" -d "${{PWD##*/}}" -m -c 2>&1; done; :"""
 # A locked-down kernel refuses the tool's first write to PCI configuration space. Older runs have only that line.
-_LOCKDOWN = re.compile(
+_LOCKDOWN = regex(
     r"^Lockdown: .{0,20}\[(?:integrity|confidentiality)\]|write counter to semaphore: (?:Operation not|Permission)",
     re.M,
 )
@@ -35,13 +37,12 @@ _COUNTERS = "Physical Counters and BER Info"
 _SECTIONS = ("Operational Info", "Troubleshooting Info", _COUNTERS, "Module Info")
 _MARKERS = ("Status Opcode", "Group Opcode", "Physical BER", "Symbol BER", "Power Current [dBm]", "Loopback Mode")
 _ONCE_PER_LINK = (*_SECTIONS, "State", "Status Opcode", "Raw Physical BER", *_READINGS)
-_DEVICE = re.compile(r"[=#*-]{2,40} ?(?:[A-Z][a-z]+:? )?([a-z/][\w/.:-]{2,60})|((?:mlx\d|roce|ibp)\w{1,30}):?$")
+_DEVICE = regex(r"[=#*-]{2,40} ?(?:[A-Z][a-z]+:? )?([a-z/][\w/.:-]{2,60})|((?:mlx\d|roce|ibp)\w{1,30}):?$")
 _NUMBER = r"-?\d{1,20}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,3})?"
-_LIMITS = re.compile(rf"\[({_NUMBER})\.\.({_NUMBER})\]")
+_LIMITS = regex(rf"\[({_NUMBER})\.\.({_NUMBER})\]")
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """One of a module's sensors, with the module's alarm limits."""
 
     name: str
@@ -52,8 +53,7 @@ class Reading:
     line: str
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Struct, frozen=True):
     device: str
     #: Active, Polling, Disable ...
     state: str | None = None

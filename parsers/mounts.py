@@ -5,10 +5,12 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from shlex import join
 
+from msgspec import Struct, field
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 # The kernel lists a mount under its real path. Only a folder that it does not list is resolved, so that a dead file
@@ -33,13 +35,12 @@ timeout -s KILL {TIMEOUT_SECONDS} stat -f -- "$folder" >/dev/null 2>&1; code=$?
 [ $code = 1 ] && error=$(timeout -s KILL 2 stat -f -- "$folder" 2>&1 >/dev/null)
 printf '%s %s %s\\n' "$name" $code "${{error##*: }}" ) 2>/dev/null & ;; esac
 done </proc/self/mounts; wait; {sysfs.command()}"""
-_ESCAPE = re.compile(r"\\([0-7]{3})")
-_ANSWER = re.compile(r"^(/\S*) (\d{1,3}) ?(.*)$", re.MULTILINE)
+_ESCAPE = regex(r"\\([0-7]{3})")
+_ANSWER = regex(r"^(/\S*) (\d{1,3}) ?(.*)$", re.MULTILINE)
 _KILLED = ("124", "137")
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(Struct, frozen=True):
     source: str
     folder: str
     type: str
@@ -48,8 +49,7 @@ class Mount:
     super_options: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class Mounts:
+class Mounts(Struct, frozen=True):
     #: The topmost mount at each mount point.
     mounted: dict[str, Mount]
     fstab: dict[str, Mount]

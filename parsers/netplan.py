@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 from seatrial.parsers.scripts import script
 from seatrial.parsers.sysfs.net import Interface
 
 FUNCTIONS = script("netplan.sh")
 COMMAND = f"{FUNCTIONS}\nnetplan_survey"
-_BAD = re.compile(r"bad (\d{1,12}) (\d{1,12}) (/[^:]+):(?:(\d{1,9}):\d+:)? ?(.*)")
-_NETWORK_MANAGER_FILE = re.compile(r"/etc/netplan/90-NM-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.yaml")
-_UNDEFINED_INTERFACE = re.compile(r": interface$")
+_BAD = regex(r"bad (\d{1,12}) (\d{1,12}) (/[^:]+):(?:(\d{1,9}):\d+:)? ?(.*)")
+_NETWORK_MANAGER_FILE = regex(r"/etc/netplan/90-NM-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.yaml")
+_UNDEFINED_INTERFACE = regex(r": interface$")
 
 
-@dataclass(frozen=True)
-class BadFile:
+class BadFile(Struct, frozen=True):
     path: str
     size_bytes: int
     nul_bytes: int
@@ -41,8 +41,7 @@ class BadFile:
         return Part(self.path, self.path, quote=quote)
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     """One id under `ethernets`, `bonds` or `vlans`, with all files merged."""
 
     section: str
@@ -64,8 +63,7 @@ class Definition:
         return name_fits and mac_fits and ("name" in keys or "macaddress" in keys)
 
 
-@dataclass(frozen=True)
-class Netplan:
+class Netplan(Struct, frozen=True):
     files: tuple[str, ...]
     readable: bool
     bad_files: tuple[BadFile, ...] = ()

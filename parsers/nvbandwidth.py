@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
-_RUNNING = re.compile(r"Running (\w{1,80})\.")
-_CELL = re.compile(r"\d{1,9}\.\d{1,9}|N/A")
-_WRONG_DATA = re.compile(r"Invalid value when checking the pattern|h_errorFlag == 0")
-_ERROR = re.compile(r"\[(?:CUDA_ERROR|cudaError)\w{1,60}\]|NVML_ERROR|ASSERT in expression|^(?:ERROR|Error)\b")
+_RUNNING = regex(r"Running (\w{1,80})\.")
+_CELL = regex(r"\d{1,9}\.\d{1,9}|N/A")
+_WRONG_DATA = regex(r"Invalid value when checking the pattern|h_errorFlag == 0")
+_ERROR = regex(r"\[(?:CUDA_ERROR|cudaError)\w{1,60}\]|NVML_ERROR|ASSERT in expression|^(?:ERROR|Error)\b")
 #: When CUDA does not start, this is all that it prints.
-_OWN_ERROR = re.compile(
+_OWN_ERROR = regex(
     r"(?:\[(?:CUDA_ERROR|cudaError)\w{1,60}\]|NVML_ERROR:|ASSERT) .{0,200}?in expression .{1,600}?\(\) : "
 )
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Struct, frozen=True):
     test: str
     #: The column's GPU; and before it the row's, where the rows are not the CPU.
     gpus: tuple[int, ...]
     gbyte_s: float
 
 
-@dataclass(frozen=True)
-class NvbandwidthRun:
+class NvbandwidthRun(Struct, frozen=True):
     cells: tuple[Cell, ...]
     #: The tests whose matrix is complete.
     completed: tuple[str, ...]

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
 #: The PCIe paths, from the nearest to the farthest. SOC is the old name of SYS.
 PATHS = ("PIX", "PXB", "PHB", "NODE", "SYS", "SOC")
-_CELL = re.compile(rf"X|NV\d{{1,3}}|C2C|{'|'.join(PATHS)}")
-_UNDERLINE = re.compile(r"\x1b?\[[04]m")
-_GPU = re.compile(r"GPU(\d{1,3})")
-_GPU_ROW = re.compile(rf"^[ \t]*GPU\d{{1,3}}[ \t]+(?:{_CELL.pattern})\s", re.MULTILINE)
-_NIC_LEGEND = re.compile(r"^[ \t]*(NIC\d{1,3}): (\S+)[ \t]*$", re.MULTILINE)
+_CELL = regex(rf"X|NV\d{{1,3}}|C2C|{'|'.join(PATHS)}")
+_UNDERLINE = regex(r"\x1b?\[[04]m")
+_GPU = regex(r"GPU(\d{1,3})")
+_GPU_ROW = regex(rf"^[ \t]*GPU\d{{1,3}}[ \t]+(?:{_CELL.pattern})\s", re.MULTILINE)
+_NIC_LEGEND = regex(r"^[ \t]*(NIC\d{1,3}): (\S+)[ \t]*$", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class TopologyRow:
+class TopologyRow(Struct, frozen=True):
     index: int
     #: The path to each other GPU, by its index: NV18, PIX, SYS ...
     gpus: Mapping[int, str]
@@ -32,8 +33,7 @@ class TopologyRow:
         return int(path[2:]) if path.startswith("NV") else 0
 
 
-@dataclass(frozen=True)
-class Topology:
+class Topology(Struct, frozen=True):
     rows: tuple[TopologyRow, ...]
     #: Whether every GPU of the header has a complete row. The name is a key of `seatrial inspect --json`.
     whole: bool = True

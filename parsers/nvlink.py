@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct, field
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.nvidia_smi import lost_gpus
 from seatrial.parsers.nvidia_smi.gpu import NvidiaGpu
 from seatrial.parsers.pasted import without_remark
 
-_GPU = re.compile(r"GPU (\d{1,3}): ([^(]{1,80})(?:\(UUID: ([\w-]{1,64})\))?")
-_LINK = re.compile(r"Link (\d{1,3}): (.{1,200})")
+_GPU = regex(r"GPU (\d{1,3}): ([^(]{1,80})(?:\(UUID: ([\w-]{1,64})\))?")
+_LINK = regex(r"Link (\d{1,3}): (.{1,200})")
 _MAX_LINE_CHARACTERS = 220
-_LINK_LINE = re.compile(
+_LINK_LINE = regex(
     r"^[ \t]*Link \d{1,3}: (?:[\d.]{1,12} GB/s|<?inactive|.{0,60}(?:Errors|packets|events))", re.M | re.I
 )
-_SPEED = re.compile(r"(\d{1,6}(?:\.\d{1,6})?) GB/s")
-_COUNTER = re.compile(r"(.{1,80}?) ?: +(\d{1,20}|\d{1,4}(?:\.\d{1,9})?[eE][-+]?\d{1,3})(?: [KMG]iB)?")
+_SPEED = regex(r"(\d{1,6}(?:\.\d{1,6})?) GB/s")
+_COUNTER = regex(r"(.{1,80}?) ?: +(\d{1,20}|\d{1,4}(?:\.\d{1,9})?[eE][-+]?\d{1,3})(?: [KMG]iB)?")
 #: Driver 470 puts the count first: "3 replay errors".
-_COUNT_FIRST = re.compile(r"(\d{1,20}) ([A-Za-z ]{1,40} errors)")
-_LEFT_OUT = re.compile(r"[\[<(]?(?:\.{3}|\u2026|snip)")
-_ALL_INACTIVE = re.compile(r"all links are inactive", re.IGNORECASE)
-_NO_NVLINK = re.compile(r"does not have or support nvlink|nvlink is not supported", re.IGNORECASE)
-_LINK_ERROR = re.compile(r"NVML: .*Unable to (?:retrieve|translate) .* for link \d")
-_ABOUT_LINKS = re.compile(r"^[ \t]*GPU \d{1,3}: .{1,200}\n\s{0,40}(?:Link \d{1,3}[:,] |NVLE:|NVML:)", re.MULTILINE)
+_COUNT_FIRST = regex(r"(\d{1,20}) ([A-Za-z ]{1,40} errors)")
+_LEFT_OUT = regex(r"[\[<(]?(?:\.{3}|\u2026|snip)")
+_ALL_INACTIVE = regex(r"all links are inactive", re.IGNORECASE)
+_NO_NVLINK = regex(r"does not have or support nvlink|nvlink is not supported", re.IGNORECASE)
+_LINK_ERROR = regex(r"NVML: .*Unable to (?:retrieve|translate) .* for link \d")
+_ABOUT_LINKS = regex(r"^[ \t]*GPU \d{1,3}: .{1,200}\n\s{0,40}(?:Link \d{1,3}[:,] |NVLE:|NVML:)", re.MULTILINE)
 #: The modules that are made to sit on a baseboard, and how many links each then has.
 _MODULE_LINKS = {
     r"P100-SXM": 4,
@@ -36,13 +38,12 @@ _MODULE_LINKS = {
     r"A100-SXM": 12,
     r"H100 .*HBM|\b(H200?|G?B[23]00)\b(?! NVL)": 18,
 }
-_ERROR_COUNTER = re.compile(r"error|malformed|overrun|discard|recovery.*events", re.IGNORECASE)
+_ERROR_COUNTER = regex(r"error|malformed|overrun|discard|recovery.*events", re.IGNORECASE)
 # Error correction repairs these, and healthy links of the fifth generation count them by the million.
-_CORRECTED = re.compile(r"\b(fec|raw|ber|plr)\b", re.IGNORECASE)
+_CORRECTED = regex(r"\b(fec|raw|ber|plr)\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class GpuLinks:
+class GpuLinks(Struct, frozen=True):
     index: int | None
     name: str = ""
     uuid: str | None = None

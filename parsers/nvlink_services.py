@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 # The processes count too: under Kubernetes they run in the driver's container, with no unit.
@@ -14,11 +14,10 @@ COMMAND = (
     " grep -shx -e nv-fabricmanage -e nvidia-imex /proc/[0-9]*/comm;"
     " command -v nv-fabricmanager >/dev/null && nv-fabricmanager --version; echo; echo end"
 )
-_VERSION = re.compile(r"Fabric Manager version is ?: ?(\d[\d.]{1,20})")
+_VERSION = regex(r"Fabric Manager version is ?: ?(\d[\d.]{1,20})")
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(Struct, frozen=True):
     #: systemd's ActiveState; None if it has no unit.
     state: str | None
     has_process: bool
@@ -28,8 +27,7 @@ class Service:
         return self.has_process or self.state == "active"
 
 
-@dataclass(frozen=True)
-class NvlinkServices:
+class NvlinkServices(Struct, frozen=True):
     fabric_manager: Service
     imex: Service
     fabric_manager_version: str | None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
+
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 from seatrial.parsers.sysfs.pci import PciDevice
 
@@ -17,15 +18,14 @@ COMMAND = sysfs.command(*sysfs.under(f"{_FOLDER}/*", [*_LINK_FILES, "secondary_b
 # Each file has some twenty lines, on hundreds of devices: only totals above zero are sent.
 AER_COMMAND = f"""set -- {_FOLDER}/*/aer_dev_*; [ -e "$1" ] && echo /aer:yes
 grep -sH '^TOTAL_ERR_[A-Z]* [1-9]' "$@"; {sysfs.command()}"""
-_SPEED = re.compile(r"\d{1,3}(?:\.\d)?(?= ?GT/s)")
+_SPEED = regex(r"\d{1,3}(?:\.\d)?(?= ?GT/s)")
 # A device that has fallen off the bus returns all ones.
 _ALL_ONES_WIDTH = 63
 
 Role = Literal["GPU", "NIC", "NVMe drive", "PCIe switch", "PCI device"]
 
 
-@dataclass(frozen=True)
-class PciLink:
+class PciLink(Struct, frozen=True):
     """A PCI function's end of its link. A fragment of lspci's output may lack anything, even the address."""
 
     address: str | None
@@ -58,8 +58,7 @@ class PciLink:
         return Part(name, self.address, quote=self.quote)
 
 
-@dataclass(frozen=True)
-class PciErrors:
+class PciErrors(Struct, frozen=True):
     address: str | None
     correctable: int = 0
     nonfatal: int = 0

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
-_TITLE = re.compile(r"(?:RDMA_Write|RDMA_Read|Send|Atomic \w{1,20}) [\w ]{0,40}?(?:BW|Latency) Test")
-_BANDWIDTH_HEADER = re.compile(r"BW\s{1,4}(?:average|peak)\s?\[(Gb|MiB|MB)/sec\]")
-_LATENCY_COLUMN = re.compile(r"(t_[a-z]{3,7}|99(?:\.9)?% percentile)\s?\[usec\]")
-_COLUMN = re.compile(r"#\w{1,12}|\w[\w.% ]{0,24}\[[\w/]{1,8}\]")
-_NUMBER = re.compile(r"\d{1,15}(?:\.\d{1,9})?")
-_SETTING = re.compile(r"\b(Device|Link type|Mtu|GID index|Number of qps)\s{0,20}: ([\w.-]{1,64})")
-_ERROR = re.compile(
+_TITLE = regex(r"(?:RDMA_Write|RDMA_Read|Send|Atomic \w{1,20}) [\w ]{0,40}?(?:BW|Latency) Test")
+_BANDWIDTH_HEADER = regex(r"BW\s{1,4}(?:average|peak)\s?\[(Gb|MiB|MB)/sec\]")
+_LATENCY_COLUMN = regex(r"(t_[a-z]{3,7}|99(?:\.9)?% percentile)\s?\[usec\]")
+_COLUMN = regex(r"#\w{1,12}|\w[\w.% ]{0,24}\[[\w/]{1,8}\]")
+_NUMBER = regex(r"\d{1,15}(?:\.\d{1,9})?")
+_SETTING = regex(r"\b(Device|Link type|Mtu|GID index|Number of qps)\s{0,20}: ([\w.-]{1,64})")
+_ERROR = regex(
     r"Couldn't |Unable to |Failed (?:to|status) |Completion with error|IB device \S{1,64} not found"
     r"|Port number \d{1,3} state is|No IB devices found|Did not detect devices|Unexpected CM event"
     r"|Parser function exited|Invalid Command or flag|unrecognized option|Did not get Message|Segmentation fault"
@@ -22,7 +22,7 @@ _ERROR = re.compile(
     r"|failed to (?:create|modify|allocate|register)|cu[A-Z]\w{1,40}\S{0,20} (?:returned|error|failed)",
 )
 #: Errors that no other tool words this way.
-_DISTINCTIVE_ERROR = re.compile(
+_DISTINCTIVE_ERROR = regex(
     r"Unable to (?:init the socket connection|find the Infiniband/RoCE|(?:read|write) (?:to|from) socket/rdma_cm"
     r"|perform rdma_(?:client|server) function|Connect the HCA's)|Completion with error at (?:client|server)"
     r"|Failed to complete run_iter|Couldn't (?:get context for the device|create IB resources|allocate MR)"
@@ -30,8 +30,8 @@ _DISTINCTIVE_ERROR = re.compile(
     r"|Failed to exchange data between server and clients|Failed status \d{1,3}: wr_id|Parser function exited"
     r"|Couldn't (?:connect to \S{1,255}:|listen to port )185\d\d|Failed to modify QP \d{1,9} to RT[RS]"
 )
-_STATUS = re.compile(r"Failed status (\d{1,3})")
-_JSON_NUMBER = re.compile(
+_STATUS = regex(r"Failed status (\d{1,3})")
+_JSON_NUMBER = regex(
     r'\b(MsgSize|n_iterations|BW_peak|BW_average|MsgRate|t_[a-z]{3,7})"?: ?(\d{1,15}(?:\.\d{1,9})?)[,\s}]'
 )
 _LARGEST_SIZE = 2**23
@@ -39,8 +39,7 @@ _LARGEST_SIZE = 2**23
 _GBIT_S = {"Gb/sec": 1.0, "MiB/sec": 2**20 * 8 / 1e9, "MB/sec": 2**20 * 8 / 1e9}
 
 
-@dataclass(frozen=True)
-class Bandwidth:
+class Bandwidth(Struct, frozen=True):
     size_bytes: int
     iterations: int
     peak: float
@@ -53,8 +52,7 @@ class Bandwidth:
         return self.average * _GBIT_S[self.unit]
 
 
-@dataclass(frozen=True)
-class Latency:
+class Latency(Struct, frozen=True):
     size_bytes: int
     iterations: int
     #: By column: t_min, t_typical, t_avg, "99% percentile" ...
@@ -65,8 +63,7 @@ class Latency:
         return self.usec.get("t_typical", self.usec.get("t_avg"))
 
 
-@dataclass(frozen=True)
-class PerftestRun:
+class PerftestRun(Struct, frozen=True):
     title: str | None
     #: Device, Link type, Mtu, GID index and Number of qps, where shown.
     settings: dict[str, str]

@@ -3,44 +3,41 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
 _NUMBER = r"\d{1,9}(?:[.,]\d{1,9})?"
 # Translations change the words, and keep the numbers in their order.
-_HEADER = re.compile(r"^\s{0,8}PING6? ?(?:\(.{1,30}\) )?([\w.:%-]{1,255}) ?(?:\(.{0,300})?.{0,80}$", re.M)
-_SIZES = re.compile(r" (\d{1,5})\((\d{1,5})\) | (\d{1,5}) (?:data bytes|bytes of data)")
-_TRAILER = re.compile(r"^\s{0,8}--- .{0,80}?(?:\bping6?\b|statisti|统计|統計).{0,300} ---", re.M | re.I)
-_TOTALS = re.compile(
+_HEADER = regex(r"^\s{0,8}PING6? ?(?:\(.{1,30}\) )?([\w.:%-]{1,255}) ?(?:\(.{0,300})?.{0,80}$", re.M)
+_SIZES = regex(r" (\d{1,5})\((\d{1,5})\) | (\d{1,5}) (?:data bytes|bytes of data)")
+_TRAILER = regex(r"^\s{0,8}--- .{0,80}?(?:\bping6?\b|statisti|统计|統計).{0,300} ---", re.M | re.I)
+_TOTALS = regex(
     r"^[^\d\n]{0,40}(\d{1,9}) ?[^\d,\uff0c\n]{0,40}[,\uff0c][^\d\n]{1,30}(\d{1,9})\b"
     rf".{{0,120}}?(?<![\d.,])({_NUMBER}) ?%",
     re.M,
 )
 # In English; and as Windows prints them in any language.
-_PLAIN_TOTALS = re.compile(
+_PLAIN_TOTALS = regex(
     r"\d packets transmitted, \d|(?:\w = \d{1,9}[,\uff0c][^\d\n]{1,30}){2}\d{1,9}\s{1,9}\([^\n)%]{1,20}%"
 )
-_DUPLICATES = re.compile(r"\b(\d{1,9}) [dD]upli")
-_DAMAGED = re.compile(r"wrong data byte|BAD CHECKSUM|\+\d{1,9} corrupted")
-_MULTICAST = re.compile(r"(?:PING|---) (?:ff0\w:|2(?:2[4-9]|3\d)\.\d|[\d.]{5,11}\.255 )|pinging broadcast")
-_ERRORS = re.compile(r"\+(\d{1,9}) (?!dup|Dup)")
-_REPLY = re.compile(r"\b(?:(?:icmp_[rs]eq|seq)=(\d{1,9}) (?:ttl|hlim)=|TTL=\d)")
-_TIMES = re.compile(rf"\w/[^\s=]{{3,40}} = ({_NUMBER})/({_NUMBER})/({_NUMBER})(?:/({_NUMBER}))?")
-_MTU = re.compile(r"\bmtu ?[=:]? ?(\d{2,5})", re.I)
-_TOO_LONG = re.compile(
-    r"message too (?:long|large)|Nachricht (?:ist )?zu lang|trop long|^ping6?: .{0,120}mtu[=:]", re.I
-)
-_FRAGMENT = re.compile(r"frag(?:mentation)? needed|packet too big|needs to be fragmented|icmp_seq=.{0,80}mtu ?=", re.I)
-_UNANSWERED = re.compile(
-    r"unreachable|Time to live exceeded|Request time(?:d )?out|no answer yet|icmp_seq=\d+ \D", re.I
-)
-_OWN_ERROR = re.compile(r"^\s{0,8}(?:ping6?: |connect: Network is unreachable$)", re.M)
-_PING_ERROR = re.compile(r"^\s{0,8}(?:ping6?|connect): (?!Warning)", re.M)
+_DUPLICATES = regex(r"\b(\d{1,9}) [dD]upli")
+_DAMAGED = regex(r"wrong data byte|BAD CHECKSUM|\+\d{1,9} corrupted")
+_MULTICAST = regex(r"(?:PING|---) (?:ff0\w:|2(?:2[4-9]|3\d)\.\d|[\d.]{5,11}\.255 )|pinging broadcast")
+_ERRORS = regex(r"\+(\d{1,9}) (?!dup|Dup)")
+_REPLY = regex(r"\b(?:(?:icmp_[rs]eq|seq)=(\d{1,9}) (?:ttl|hlim)=|TTL=\d)")
+_TIMES = regex(rf"\w/[^\s=]{{3,40}} = ({_NUMBER})/({_NUMBER})/({_NUMBER})(?:/({_NUMBER}))?")
+_MTU = regex(r"\bmtu ?[=:]? ?(\d{2,5})", re.I)
+_TOO_LONG = regex(r"message too (?:long|large)|Nachricht (?:ist )?zu lang|trop long|^ping6?: .{0,120}mtu[=:]", re.I)
+_FRAGMENT = regex(r"frag(?:mentation)? needed|packet too big|needs to be fragmented|icmp_seq=.{0,80}mtu ?=", re.I)
+_UNANSWERED = regex(r"unreachable|Time to live exceeded|Request time(?:d )?out|no answer yet|icmp_seq=\d+ \D", re.I)
+_OWN_ERROR = regex(r"^\s{0,8}(?:ping6?: |connect: Network is unreachable$)", re.M)
+_PING_ERROR = regex(r"^\s{0,8}(?:ping6?|connect): (?!Warning)", re.M)
 
 
-@dataclass(frozen=True)
-class Ping:
+class Ping(Struct, frozen=True):
     destination: str | None
     payload_bytes: int | None
     packet_bytes: int | None

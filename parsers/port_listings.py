@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 from seatrial.parsers.sysfs.rdma import RdmaPort
 
-_DEVICE = re.compile(r"(?:CA:? '|hca_id:\s*|Infiniband device ')([\w.-]+)'?(?: port (\d{1,3}) status:)?$")
-_PORT = re.compile(r"Port (\d{1,3}):$|port:\s+(\d{1,3})$")
-_UNREADABLE = re.compile(r"(?:stat of IB device|Failed to open device|Failed to query device props)(?: '([\w.-]+)')?")
-_NO_DEVICE = re.compile(r"No IB devices found|Failed to get IB devices list|can't list IB device names")
-_NUMBER = re.compile(r"\d{1,5}(?:\.\d{1,5})?")
-_WIDTH = re.compile(r"\b(\d{1,2})X")
+_DEVICE = regex(r"(?:CA:? '|hca_id:\s*|Infiniband device ')([\w.-]+)'?(?: port (\d{1,3}) status:)?$")
+_PORT = regex(r"Port (\d{1,3}):$|port:\s+(\d{1,3})$")
+_UNREADABLE = regex(r"(?:stat of IB device|Failed to open device|Failed to query device props)(?: '([\w.-]+)')?")
+_NO_DEVICE = regex(r"No IB devices found|Failed to get IB devices list|can't list IB device names")
+_NUMBER = regex(r"\d{1,5}(?:\.\d{1,5})?")
+_WIDTH = regex(r"\b(\d{1,2})X")
 _STATES = {"active": "ACTIVE", "down": "DOWN", "init": "INIT", "initializing": "INIT", "armed": "ARMED"}
 _LINK_LAYERS = {"infiniband": "InfiniBand", "ib": "InfiniBand", "ethernet": "Ethernet"}
 _FIELD_ALIASES = {
@@ -31,8 +33,7 @@ _IBSTAT_PORT_FIELDS = {"state", "physical state", "rate", "base lid", "sm lid", 
 _PORT_FIELDS = _IBSTAT_PORT_FIELDS | {"active mtu", "max mtu", "active width", "active speed"}
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     ports: tuple[RdmaPort, ...]
     #: The tool's errors, as (the device if it names one, the line).
     errors: tuple[tuple[str | None, str], ...] = ()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core import scontrol
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
 ABSENT = "no slurmd"
 #: Where Slurm is an environment module, its commands are in the bin/ beside slurmd's sbin/. Any user can name a
@@ -37,12 +39,11 @@ set -- $SLURMD_NODENAME $(scontrol show aliases "$host") "$host"
 scontrol -o show node "$1"
 scontrol -o show reservation
 squeue -a -h -w "$1" -o 'JobId=%A User=%u'"""
-_ID_RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")
+_ID_RANGE = regex(r"(\d{1,6})(?:-(\d{1,6}))?")
 _WITH_JOBS = {"ALLOCATED", "MIXED", "COMPLETING"}
 
 
-@dataclass(frozen=True)
-class SlurmNode:
+class SlurmNode(Struct, frozen=True):
     name: str
     #: Such as IDLE and DRAIN.
     states: frozenset[str]
@@ -60,8 +61,7 @@ class SlurmNode:
         return bool(self.jobs or self.states & _WITH_JOBS)
 
 
-@dataclass(frozen=True)
-class Allocation:
+class Allocation(Struct, frozen=True):
     """A job's resources on each node of a group of its nodes."""
 
     #: Folded, as `node[01-08]`.

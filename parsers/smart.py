@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers import drives
 from seatrial.parsers.drives import Nvme, Smart
 
-_START = re.compile(r"^(?=smartctl \d.{0,80}\[|Smart Log for NVME device|\{$)", re.MULTILINE)
-_SMARTCTL = re.compile(
+_START = regex(r"^(?=smartctl \d.{0,80}\[|Smart Log for NVME device|\{$)", re.MULTILINE)
+_SMARTCTL = regex(
     r"^[ \t]*(?:smartctl \d+\.\d.{0,80}\[|=== START OF [A-Z ]+ SECTION|SMART overall-health|SMART Health Status:"
     r"|SMART/Health Information|ID# ATTRIBUTE_NAME|Critical Warning: +0x|Media and Data Integrity Errors:"
     r"|\"smartctl\": ?\{)",
     re.MULTILINE,
 )
-_NVME_CLI = re.compile(r"Smart Log for NVME device|^[ \t{]*\"?(?:critical_warning|media_errors)\"?\s*:", re.MULTILINE)
+_NVME_CLI = regex(r"Smart Log for NVME device|^[ \t{]*\"?(?:critical_warning|media_errors)\"?\s*:", re.MULTILINE)
 _FIELDS = {
     "name": r"Smart Log for NVME device:(\w+)|\"name\": ?\"/dev/(\w+)",
     "model": r"(?:Model Number|Device Model|Product): +(.+)|\"model_name\": ?\"(.+)\"",
     "serial": r"Serial [Nn]umber: +(\S+)|\"serial_number\": ?\"(.+)\"",
     "health": r"(?:self-assessment test result|SMART Health Status): +(.+)|\"smart_status\": ?\{\s*\"passed\": ?(\w+)",
 }
-_JSON_NUMBER = re.compile(r'"(critical_warning|percent(?:age)?_used|media_errors)" ?: ?(?:\{\s*"value" ?: ?)?"?(\d+)')
-_ATTRIBUTE = re.compile(
+_JSON_NUMBER = regex(r'"(critical_warning|percent(?:age)?_used|media_errors)" ?: ?(?:\{\s*"value" ?: ?)?"?(\d+)')
+_ATTRIBUTE = regex(
     r"^ *(\d{1,3}) ([\w-]{1,40}) +(?:0x\w{4}(?: +\S+){5}|[A-Z-]{6}(?: +\S+){3}) +(\S+) +(\d{1,20}).*", re.MULTILINE
 )
-_SAS_UNCORRECTED = re.compile(r"^(?:read|write|verify):(?: +[\d.]+){6} +(\d{1,20})$", re.MULTILINE)
+_SAS_UNCORRECTED = regex(r"^(?:read|write|verify):(?: +[\d.]+){6} +(\d{1,20})$", re.MULTILINE)
 _HEALTHY = ("PASSED", "OK", "true")
 _OLD_AGE = " Old_age "
 
 
-@dataclass(frozen=True)
-class Attribute:
+class Attribute(Struct, frozen=True):
     """One row of a SATA drive's table."""
 
     id: int
@@ -45,8 +46,7 @@ class Attribute:
     line: str
 
 
-@dataclass(frozen=True)
-class Drive:
+class Drive(Struct, frozen=True):
     device: Nvme
     #: The drive's own verdict, where smartctl shows it.
     is_healthy: bool | None

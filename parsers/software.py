@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from msgspec import Struct
 
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 COMMAND = """if [ -r /usr/local/cuda/version.json ]
@@ -12,19 +12,17 @@ then grep -HA4 '"cuda" *:' /usr/local/cuda/version.json | tr -d '\\n'; echo
 elif command -v nvcc >/dev/null; then echo "/nvcc:$(nvcc --version | grep release)"; fi
 [ -e /etc/nv_tegra_release ] && echo "/jetpack:$(dpkg-query -W -f '${Version}' nvidia-jetpack 2>/dev/null)"
 """ + sysfs.command("/etc/os-release", "/etc/nv_tegra_release")
-_CUDA = re.compile(r'"version" *: *"(\d+\.\d+)|release (\d+\.\d+)')
-_TEGRA = re.compile(r"# (R\d+) \(release\), REVISION: ([\d.]+)")
+_CUDA = regex(r'"version" *: *"(\d+\.\d+)|release (\d+\.\d+)')
+_TEGRA = regex(r"# (R\d+) \(release\), REVISION: ([\d.]+)")
 
 
-@dataclass(frozen=True)
-class OsRelease:
+class OsRelease(Struct, frozen=True):
     name: str | None
     version: str | None
     pretty: str | None
 
 
-@dataclass(frozen=True)
-class Software:
+class Software(Struct, frozen=True):
     os: OsRelease
     #: The toolkit's, as `12.8`; not the highest that the driver supports.
     cuda: str | None

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 STUCK_SECONDS = 5
@@ -21,29 +23,26 @@ LIMITS_COMMAND = sysfs.command("/proc/sys/fs/file-nr", "/proc/loadavg", "/proc/s
 UPDATES_COMMAND = f"""stat -c '/installed:%Z %n' /boot/vmlinuz-* 2>/dev/null; grep -sH ^btime /proc/stat
 [ -e /sys/module/nvidia/version ] && echo "/nvidia:$(modinfo -F version nvidia 2>/dev/null)"
 {sysfs.command("/run/reboot-required.pkgs", "/sys/module/nvidia/version", _RELEASE)}"""
-_PROCESS_FIELD = re.compile(r"^/proc/(\d{1,10})/status:(\w+):\s*(.*)$", re.MULTILINE)
-_UNIT = re.compile(r"^\W{0,3}(\S+\.service) +\S+ +failed ", re.MULTILINE)
-_KERNEL = re.compile(r"^(\d{1,12}) /boot/vmlinuz-(\d\S*)$", re.MULTILINE)
+_PROCESS_FIELD = regex(r"^/proc/(\d{1,10})/status:(\w+):\s*(.*)$", re.MULTILINE)
+_UNIT = regex(r"^\W{0,3}(\S+\.service) +\S+ +failed ", re.MULTILINE)
+_KERNEL = regex(r"^(\d{1,12}) /boot/vmlinuz-(\d\S*)$", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(Struct, frozen=True):
     epoch_seconds: int
     #: None without systemd.
     is_synchronised: bool | None
     has_time_service: bool | None
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct, frozen=True):
     what: str
     used: int
     maximum: int
     setting: str
 
 
-@dataclass(frozen=True)
-class Updates:
+class Updates(Struct, frozen=True):
     #: The kernels installed since boot, other than the one that runs.
     new_kernels: tuple[str, ...]
     #: The packages that have asked for a reboot.

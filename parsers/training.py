@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 
 MARK = "seatrial-training "
 
 
-@dataclass(frozen=True)
-class Rank:
+class Rank(Struct, frozen=True):
     """A rank that trained to the last step."""
 
     #: Its position among the host's GPUs. A host without GPUs has one rank, 0.
@@ -33,8 +33,7 @@ class Rank:
     fastest_compute: float
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     """A rank that raised an error, was killed or hung."""
 
     gpu: int
@@ -45,8 +44,7 @@ class Failure:
     hung: bool = False
 
 
-@dataclass(frozen=True)
-class TrainingOutput:
+class TrainingOutput(Struct, frozen=True):
     ranks: tuple[Rank, ...] = ()
     failures: tuple[Failure, ...] = ()
     #: The version of a PyTorch that was built without CUDA or NCCL.

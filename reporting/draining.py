@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Health, Status
+from seatrial.core.regex import regex
 from seatrial.core.text import one_line
 from seatrial.reporting.campaign import Campaign
 from seatrial.reporting.campaign.standing import REJECTED
@@ -16,7 +17,7 @@ from seatrial.reporting.results import Results
 
 _MOST_REASON_CHARACTERS = 200
 #: The node in `user@node:port` or in a testinfra URL.
-_NODE = re.compile(r"(?:\w+://)?(?:[^@/]*@)?([A-Za-z0-9_][\w.-]*)(?::\d+)?(?:\?.*)?", re.ASCII)
+_NODE = regex(r"(?:\w+://)?(?:[^@/]*@)?([A-Za-z0-9_][\w.-]*)(?::\d+)?(?:\?.*)?", re.ASCII)
 
 
 def bad_nodes(results: Results, *, unreachable: bool = False) -> list[str]:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.model import Status
 from seatrial.reporting.changes import Changes
 from seatrial.reporting.results import Results
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(Struct, frozen=True):
     strict: bool = False
     new_only: bool = False
     min_coverage_percent: float | None = None

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from seatrial.core.model import EarlierHardware
+from seatrial.core.regex import regex
 
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}(\.[0-7])?", re.IGNORECASE)
-_GUID = re.compile(r"[0-9a-f]{4}(:[0-9a-f]{4}){3}|0x[0-9a-f]{16}", re.IGNORECASE)
+_PCI_ADDRESS = regex(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}(\.[0-7])?", re.IGNORECASE)
+_GUID = regex(r"[0-9a-f]{4}(:[0-9a-f]{4}){3}|0x[0-9a-f]{16}", re.IGNORECASE)
 _PLURALS = {"gpu": "GPUs", "hca": "RDMA ports", "disk": "NVMe drives"}
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import NamedTuple
 
 from seatrial.core.hostnames import fold
@@ -33,7 +32,7 @@ class RackRow(NamedTuple):
 
 def racks_of(summary: Summary) -> dict[str, Rack]:
     """Each compute tray's rack."""
-    names = [field.name for field in fields(Tray)]
+    names = Tray.__struct_fields__
     return racks_by_host({host: Tray(*(record[name] for name in names)) for host, record in summary.trays.items()})
 
 

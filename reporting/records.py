@@ -15,16 +15,19 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from msgspec import MsgspecError, Struct
+
 from seatrial.core.errors import UsageError
 from seatrial.core.files import open_private
 from seatrial.core.model import CheckResult, Finding, Measurement, Series, Status
+from seatrial.core.structs import as_dict
 from seatrial.reporting import layout
 from seatrial.reporting.upgrade import upgrade_record
 
 FORMAT_VERSION = 1
 MAX_LINE_BYTES = 64 * 2**20
 #: What goes wrong when stored JSON does not have the shape that we wrote.
-DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, MsgspecError)
 Record = dict[str, Any]
 Scrub = Callable[[Mapping[str, object]], Record]
 
@@ -32,10 +35,9 @@ Scrub = Callable[[Mapping[str, object]], Record]
 def _plain(value: object) -> object:
     if type(value) in (Measurement, Finding):
         return vars(value)
-    if dataclasses.is_dataclass(value):
-        names = {field.name: field.name for field in dataclasses.fields(value)}
+    if isinstance(value, Struct) or dataclasses.is_dataclass(value):
         # `inspect --json` prints parsed data, so a field that is renamed keeps its released key too.
-        return {key: getattr(value, name) for key, name in (names | getattr(value, "released_keys", {})).items()}
+        return as_dict(value) | {key: getattr(value, name) for key, name in getattr(value, "released_keys", {}).items()}
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, set | frozenset):

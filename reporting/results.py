@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from seatrial.core.console import say
 from seatrial.core.errors import UsageError
 from seatrial.core.model import CONNECTION, Finding, Measurement, Status
 from seatrial.core.racks import RACK
+from seatrial.core.regex import regex
 from seatrial.core.text import with_part
 from seatrial.reporting.loads import LoadLengths, LoadRun
 from seatrial.reporting.parts import HostPart, names_its_part, parts_of
@@ -25,7 +25,7 @@ from seatrial.reporting.summary import Summary
 from seatrial.reporting.verdict import JUDGED, UNTESTED
 
 STRESS = "stress.gpu"
-_BANDWIDTH = re.compile(r"(bit|byte|b)_s$")
+_BANDWIDTH = regex(r"(bit|byte|b)_s$")
 _TEXT_FIELDS = ("name", "component", "peer", "basis", "serial")
 
 

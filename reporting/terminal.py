@@ -6,11 +6,11 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import replace
 
 from seatrial.core.host_errors import connection_remedy
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.core.text import counted, names_of, one_line, printable, with_part
 from seatrial.reporting import racks
 from seatrial.reporting.actions import headline

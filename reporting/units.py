@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
 from typing import NamedTuple
+
+from seatrial.core.regex import regex
 
 #: By the ending of a name. Longer endings come first.
 _UNITS = {
@@ -30,7 +31,7 @@ _QUANTITIES = {"Gb/s": "bandwidth", "GB/s": "bandwidth", "MB/s": "bandwidth", "T
 _WORDS = {"ber": "bit error rate", "cpus": "CPUs", "gpus": "GPUs", "nvlink": "NVLink", "nvme": "NVMe", "pcie": "PCIe"}
 #: Names whose own words would mislead.
 _TITLES = {"power_limit_percent": "Power drawn, as a share of its limit"}
-_ACRONYM = re.compile(r"(?:bf|fp|tf|int)\d+|[cg]pu|ecc|ib|nccl|p2p|rdma|tcp|sm|hbm")
+_ACRONYM = regex(r"(?:bf|fp|tf|int)\d+|[cg]pu|ecc|ib|nccl|p2p|rdma|tcp|sm|hbm")
 
 
 class Label(NamedTuple):

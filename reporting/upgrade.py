@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from seatrial.core.model import Shard
+from seatrial.core.regex import regex
 
 _OUTSIDE_BUDGET = "outside this run's load budget"
-_WAIVED_UNTIL = re.compile(r"\(until (\d{4}-\d\d-\d\d)\)$")
-_SHARD = re.compile(r" --shard[ =](\d{1,6})/(\d{1,6})\b")
-_OVERRIDE = re.compile(r" '?--(?:(?:expect|load)[ =]'?([\w.]+)=|(profile)\b)")
+_WAIVED_UNTIL = regex(r"\(until (\d{4}-\d\d-\d\d)\)$")
+_SHARD = regex(r" --shard[ =](\d{1,6})/(\d{1,6})\b")
+_OVERRIDE = regex(r" '?--(?:(?:expect|load)[ =]'?([\w.]+)=|(profile)\b)")
 
 
 def upgrade_record(record: dict[str, Any]) -> None:

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from seatrial.core.model import Status, worst
 
 EXIT_OK, EXIT_FAIL, EXIT_USAGE, EXIT_UNKNOWN = 0, 1, 2, 3
@@ -41,8 +43,7 @@ class Tally:
         return Status.UNKNOWN if status is Status.SKIP and self.untested else status
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     #: `skip` never: with nothing judged it is `unknown`.
     status: Status
     exit_code: int

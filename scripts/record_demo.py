@@ -7,10 +7,10 @@ import json
 import random
 import sys
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from seatrial.core.structs import replace
 from seatrial.reporting import layout
 from seatrial.reporting.summary import SIMULATED_RUN
 from seatrial.run.folder import RunFolder

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from shlex import quote
 from typing import Any
 
@@ -14,6 +13,8 @@ from seatrial.checks.expectations import Mode
 from seatrial.core.errors import UsageError
 from seatrial.core.files import decode
 from seatrial.core.model import CheckResult, Finding, Health, HostEvidence, Status, Target, worst
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.inventory import located, values
 from seatrial.reporting.records import to_json
 from seatrial.run.catalogue import built_in_checks, find_check
@@ -24,7 +25,7 @@ from seatrial.transport import script as scripts
 from seatrial.transport.frames import FrameReader
 
 _MARK = "seatrial"
-_SECTION = re.compile(rf"\n@@{_MARK}-(stdout|stderr)\n")
+_SECTION = regex(rf"\n@@{_MARK}-(stdout|stderr)\n")
 
 
 class HostCheck:

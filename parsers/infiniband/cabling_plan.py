@@ -6,11 +6,13 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from seatrial.core.errors import UsageError
 from seatrial.core.files import read_text
+from seatrial.core.regex import regex
 from seatrial.parsers.infiniband.topology import port_number
 
 _MAX_BYTES = 32 * 2**20
@@ -25,19 +27,17 @@ _ROLES = {
     | {"from", "to", "source", "src", "destination", "dest", "dst", "target", "local", "remote", "peer", "a", "b", "z"},
 }
 _SYNONYMS = {"src": "source", "dest": "destination", "dst": "destination", "hostname": "host"}
-_PORT = re.compile(r"(?:port|ib|swp|p)? ?([\d/]+)(?:[.,]0+)?", re.IGNORECASE)
-_HCA = re.compile(r"((?:mlx|hca|ib|roce|hfi|qib)[\w-]*)(?:[/: ](\d))?", re.IGNORECASE)
+_PORT = regex(r"(?:port|ib|swp|p)? ?([\d/]+)(?:[.,]0+)?", re.IGNORECASE)
+_HCA = regex(r"((?:mlx|hca|ib|roce|hfi|qib)[\w-]*)(?:[/: ](\d))?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class PlannedEnd:
+class PlannedEnd(Struct, frozen=True):
     #: A switch, a host, or a host and its HCA; or a GUID.
     name: str
     number: int
 
 
-@dataclass(frozen=True)
-class PlannedCable:
+class PlannedCable(Struct, frozen=True):
     a: PlannedEnd
     b: PlannedEnd
     #: File and line.

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from msgspec import Struct
+
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.infiniband import failure, iblinkinfo
 from seatrial.parsers.infiniband.topology import Link, Port, guid_of, kind_of
 
@@ -31,15 +35,15 @@ _OLD_NAMES = {
     "RcvData": "PortRcvData",
 }
 _GUID = r"0x[0-9a-fA-F]{1,16}"
-_NODE = re.compile(rf'(Errors|Data Counters) for (?:({_GUID}) )?"(.*)"')
-_PORT = re.compile(rf"GUID ({_GUID}) port (\d{{1,3}}|ALL):")
-_COUNT = re.compile(r"\[(\w{1,64}) == (\d{1,20})[] ]")
-_CHECKED = re.compile(r"(\d{1,9}) ports checked(?:, (\d{1,9}) (?:ports have|bad ports))?")
-_FAILURES = re.compile(r"(\d{1,9}) PMA query failures")
-_QUERY_SIGNS = re.compile(rf"GUID {_GUID} port (?:\d+|ALL): +\[|## Summary: \d+ nodes checked")
-_PERFQUERY_HEADER = re.compile(r"# ?Port[\w ]{0,40}: Lid (\d{1,5}) port (\d{1,3})", re.IGNORECASE)
-_PERFQUERY_ROW = re.compile(r"(\w{1,64})(?:\[\d+\])?:\.+ ?(\d{1,20})(?:\s.*)?")
-_PERFQUERY_SIGNS = re.compile(
+_NODE = regex(rf'(Errors|Data Counters) for (?:({_GUID}) )?"(.*)"')
+_PORT = regex(rf"GUID ({_GUID}) port (\d{{1,3}}|ALL):")
+_COUNT = regex(r"\[(\w{1,64}) == (\d{1,20})[] ]")
+_CHECKED = regex(r"(\d{1,9}) ports checked(?:, (\d{1,9}) (?:ports have|bad ports))?")
+_FAILURES = regex(r"(\d{1,9}) PMA query failures")
+_QUERY_SIGNS = regex(rf"GUID {_GUID} port (?:\d+|ALL): +\[|## Summary: \d+ nodes checked")
+_PERFQUERY_HEADER = regex(r"# ?Port[\w ]{0,40}: Lid (\d{1,5}) port (\d{1,3})", re.IGNORECASE)
+_PERFQUERY_ROW = regex(r"(\w{1,64})(?:\[\d+\])?:\.+ ?(\d{1,20})(?:\s.*)?")
+_PERFQUERY_SIGNS = regex(
     r"^[ \t]{0,16}(?:PortSelect|Symbol[eE]rror\w{0,8}|LinkDowned\w{0,8}|Port(?:Xmit|Rcv)\w{1,24}):\.{2,}\d",
     re.MULTILINE,
 )
@@ -61,8 +65,7 @@ class PortCounters:
         return not ERROR_COUNTERS.isdisjoint(self.counts)
 
 
-@dataclass(frozen=True)
-class Counters:
+class Counters(Struct, frozen=True):
     """`ibqueryerrors` omits zero counters, so only its summary proves that an unlisted port is clean."""
 
     ports: tuple[PortCounters, ...]

@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.infiniband.topology import guid_of
 
 NO_ROUTE = 255
-_SWITCH = re.compile(r"Unicast lids \[[^]\n]{1,40}\] of switch [^\n]{0,400}?guid (0x[0-9a-f]{1,16}) \(")
-_ENTRY = re.compile(r"^[ \t]{0,16}0x([0-9a-f]{4}) +([01]\d\d|2[0-4]\d|25[0-5])\b", re.MULTILINE)
-_DESTINATION = re.compile(r"0x([0-9a-f]{4}) +\d{3} +: \(Channel Adapter portguid (0x[0-9a-f]{1,16}): '(.{0,200})'\)")
-_END = re.compile(r"\n[ \t]{0,16}(\d{1,5}) (?:valid )?lids dumped")
+_SWITCH = regex(r"Unicast lids \[[^]\n]{1,40}\] of switch [^\n]{0,400}?guid (0x[0-9a-f]{1,16}) \(")
+_ENTRY = regex(r"^[ \t]{0,16}0x([0-9a-f]{4}) +([01]\d\d|2[0-4]\d|25[0-5])\b", re.MULTILINE)
+_DESTINATION = regex(r"0x([0-9a-f]{4}) +\d{3} +: \(Channel Adapter portguid (0x[0-9a-f]{1,16}): '(.{0,200})'\)")
+_END = regex(r"\n[ \t]{0,16}(\d{1,5}) (?:valid )?lids dumped")
 
 
 @dataclass(frozen=True)

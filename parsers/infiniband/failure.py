@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
-_FATAL = re.compile(r"(\w{1,20}): iberror: ")
-_CAUSE = re.compile(r"^ibwarn: \[\d{1,9}\] (.{1,200})|iberror: (.{1,200})", re.MULTILINE)
+_FATAL = regex(r"(\w{1,20}): iberror: ")
+_CAUSE = regex(r"^ibwarn: \[\d{1,9}\] (.{1,200})|iberror: (.{1,200})", re.MULTILINE)
 
 
 def detect(tool: str, text: str) -> int:

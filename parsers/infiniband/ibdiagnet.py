@@ -5,24 +5,26 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from seatrial.core.errors import ParseError
+from msgspec import Struct
 
-_HEADER = re.compile(r"(?:-I- )?Stage +(Warnings +Errors|Errors +Warnings)", re.IGNORECASE)
-_ROW = re.compile(r"(?:-I- )?([A-Za-z].{1,60}?) +(\d{1,9}) +(\d{1,9})(?: +\D.*)?")
-_MESSAGE = re.compile(r"-([EW])- +(.+)")
-_TRAILER = re.compile(r"You can find detailed|Please see \S+ for complete log|-I- Done\.")
-_SIGNATURE = re.compile(
+from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+
+_HEADER = regex(r"(?:-I- )?Stage +(Warnings +Errors|Errors +Warnings)", re.IGNORECASE)
+_ROW = regex(r"(?:-I- )?([A-Za-z].{1,60}?) +(\d{1,9}) +(\d{1,9})(?: +\D.*)?")
+_MESSAGE = regex(r"-([EW])- +(.+)")
+_TRAILER = regex(r"You can find detailed|Please see \S+ for complete log|-I- Done\.")
+_SIGNATURE = regex(
     r"Loading IBDIAG|-I- Discovering \.\.\.|Stages Status Report|Stage +Warnings +Errors|ibdiagnet2\.log"
     r"|^[ \t]*-[EW]- (?:Link: \S.{0,200}<-->|lid=0x\w+ (?:guid|dev)=|\S{1,200} lid=0x\w+ guid="
     r"|Fabric Discover|IBDIAG )",
     re.MULTILINE,
 )
-_COUNTER = re.compile(r"\w{1,60} +: +(?:0x)?\w+")
+_COUNTER = regex(r"\w{1,60} +: +(?:0x)?\w+")
 _MAX_LINE = 1000
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(Struct, frozen=True):
     name: str
     warnings: int
     errors: int
@@ -35,8 +37,7 @@ class Message:
     text: str
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     stages: tuple[Stage, ...]
     messages: tuple[Message, ...]
     #: It has a summary, and if it shows the start of the run, the line after the summary too.

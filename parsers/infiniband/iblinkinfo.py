@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.infiniband import failure
 from seatrial.parsers.infiniband.topology import SPEEDS, Link, NodeKind, Port, Topology, guid_of, kind_of, topology_of
 
 _GUID = r"0x[0-9a-fA-F]{1,16}"
 _PLACE = r"(?P<lid>\d{1,5}) (?P<number>\d{1,3}) ?\[[ \d]{0,4}\]"
-_HEADER = re.compile(rf"(Switch|CA|Router):? (?:({_GUID}) ?)?(.{{0,200}}):")
-_NEAR = re.compile(rf'(?:(?P<guid>{_GUID}) )?(?:"(?P<name>.{{0,200}})" )?{_PLACE} ?$')
-_FAR = re.compile(rf'(?:(?P<guid>{_GUID}) )?{_PLACE} "(?P<name>.{{0,200}})"(?P<notes>.*)')
-_STATE = re.compile(r"(?:(\d{1,2})X (.{0,40}) )?(\w+) ?/ ?([\w ?]+)")
-_RATE = re.compile(r"(\d{1,3}(?:\.\d{1,6})?) Gbps")
-_BEST_WIDTH = re.compile(r"Could be (\d{1,2})X")
-_ROW = re.compile(r"\d ?\[[ \d]{0,4}\] +==\(")
+_HEADER = regex(rf"(Switch|CA|Router):? (?:({_GUID}) ?)?(.{{0,200}}):")
+_NEAR = regex(rf'(?:(?P<guid>{_GUID}) )?(?:"(?P<name>.{{0,200}})" )?{_PLACE} ?$')
+_FAR = regex(rf'(?:(?P<guid>{_GUID}) )?{_PLACE} "(?P<name>.{{0,200}})"(?P<notes>.*)')
+_STATE = regex(r"(?:(\d{1,2})X (.{0,40}) )?(\w+) ?/ ?([\w ?]+)")
+_RATE = regex(r"(\d{1,3}(?:\.\d{1,6})?) Gbps")
+_BEST_WIDTH = regex(r"Could be (\d{1,2})X")
+_ROW = regex(r"\d ?\[[ \d]{0,4}\] +==\(")
 _MAX_LINE = 1000
 _MAX_HCA_PORTS = 2
 

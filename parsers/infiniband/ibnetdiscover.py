@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from seatrial.core.regex import regex
 from seatrial.parsers.infiniband import failure
 from seatrial.parsers.infiniband.topology import (
     SPEEDS,
@@ -18,15 +19,15 @@ from seatrial.parsers.infiniband.topology import (
 )
 
 _HEX = r"[0-9a-fA-F]{1,16}"
-_NODE = re.compile(rf'(?:Switch|Ca|Hca|Rt) (\d{{1,3}}) "([SHR])-({_HEX})"(?: ?# ?"(.*)"(.*))?')
+_NODE = regex(rf'(?:Switch|Ca|Hca|Rt) (\d{{1,3}}) "([SHR])-({_HEX})"(?: ?# ?"(.*)"(.*))?')
 _PLACE = rf"\[(\d{{1,3}})\](?:\[ext \d+\])? ?(?:\(({_HEX})\))?"
-_CABLE = re.compile(rf'{_PLACE} ?"([SHR])-({_HEX})"{_PLACE}(?: ?#([^"]*)"(.*)"(.*))?')
+_CABLE = regex(rf'{_PLACE} ?"([SHR])-({_HEX})"{_PLACE}(?: ?#([^"]*)"(.*)"(.*))?')
 _END = rf"(CA|SW|RT) (\d{{1,5}}) (\d{{1,3}}) (0x{_HEX})"
-_REPORT = re.compile(rf"{_END} (\d{{1,2}}x|\?+) (\S+) (?:- {_END} \( '(.*)' - '(.*)' \)|'(.*)')")
-_RATE = re.compile(r"\b(\d{1,2})x ?(\w+)")
-_LID = re.compile(r"\blid (\d{1,5})")
-_STARTS_LIKE_A_ROW = re.compile(r'\[\d|(?:CA|SW) \d+ \d+ 0x|(?:Switch|Ca) \d+ "')
-_SIGNS = re.compile(
+_REPORT = regex(rf"{_END} (\d{{1,2}}x|\?+) (\S+) (?:- {_END} \( '(.*)' - '(.*)' \)|'(.*)')")
+_RATE = regex(r"\b(\d{1,2})x ?(\w+)")
+_LID = regex(r"\blid (\d{1,5})")
+_STARTS_LIKE_A_ROW = regex(r'\[\d|(?:CA|SW) \d+ \d+ 0x|(?:Switch|Ca) \d+ "')
+_SIGNS = regex(
     rf'^[ \t]{{0,16}}(?:(?:Switch|Ca|Hca)\s+\d+\s+"[SH]-{_HEX}"|\[\d+\]\S{{0,30}}\s+"[SH]-{_HEX}"\['
     rf"|(?:CA|SW) +\d+ +\d+ +0x{_HEX} )",
     re.MULTILINE,

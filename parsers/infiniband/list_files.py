@@ -8,11 +8,12 @@ from pathlib import Path
 
 from seatrial.core.errors import UsageError
 from seatrial.core.files import read_text
+from seatrial.core.regex import regex
 from seatrial.parsers.infiniband.topology import Link, Port, Topology, guid_of, topology_of
 
 NAMES = SERVERS, SWITCHES, LINKS = "ib_server.list", "ib_switch.list", "ib_switch.link"
 _COLUMNS = {SERVERS: "GUID host hca", SWITCHES: "GUID name", LINKS: "GUID1 GUID2 port1 port2"}
-_SEPARATOR = re.compile(r"[\s,;]+")
+_SEPARATOR = regex(r"[\s,;]+")
 _NO_HCA = "-"
 
 

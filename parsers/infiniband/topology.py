@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 
 NodeKind = Literal["switch", "hca", "other"]
 #: A node and a port number. Each HCA port counts as a separate node, because it has its own GUID.
@@ -24,12 +29,12 @@ SPEEDS = {
     "NDR": (106.25, 100.0),
     "XDR": (212.5, 200.0),
 }
-_HCA_NAME = re.compile(r"(\S+) +(mlx\d_\w+|HCA-\d+|ib\w+|roce\w+|hfi\d_\d+|qib\d+)")
-_MANAGED_SWITCH = re.compile(r"MF\d;([^:]+):")
-_SWITCH_WORDS = re.compile(r"MF\d;|switch|quantum|infiniscale|leaf|spine|core", re.IGNORECASE)
-_TWIN_PORT_MODELS = re.compile(r"QM9\d{3}|Quantum-[23]|Q3[24]00")
+_HCA_NAME = regex(r"(\S+) +(mlx\d_\w+|HCA-\d+|ib\w+|roce\w+|hfi\d_\d+|qib\d+)")
+_MANAGED_SWITCH = regex(r"MF\d;([^:]+):")
+_SWITCH_WORDS = regex(r"MF\d;|switch|quantum|infiniscale|leaf|spine|core", re.IGNORECASE)
+_TWIN_PORT_MODELS = regex(r"QM9\d{3}|Quantum-[23]|Q3[24]00")
 TWIN_PORT_COUNT = 64
-_PORT_LABEL = re.compile(r"(?:1/(?=\d{1,3}/))?(\d{1,3})(?:/(\d{1,3}))?")
+_PORT_LABEL = regex(r"(?:1/(?=\d{1,3}/))?(\d{1,3})(?:/(\d{1,3}))?")
 
 
 @dataclass(frozen=True)
@@ -130,8 +135,7 @@ class Link:
         return " <-> ".join(map(str, self.ends))
 
 
-@dataclass(frozen=True)
-class Topology:
+class Topology(Struct, frozen=True, dict=True):
     released_keys: ClassVar = {"is_whole": "is_complete"}
 
     #: Each cable once, switch end first, and each port that has no peer.

@@ -3,33 +3,34 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.infiniband.topology import Port, guid_of, kind_of, port_number
 
 MAX_LINE = 4000
-_HEAD = re.compile(
+_HEAD = regex(
     r"(?:(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(?:[.,](\d{1,6}))? +)?\[\d{1,12}\]\s{1,20}\[(\d{1,5})\]\s{1,20}"
     r"(INFO|MINOR|WARNING|CRITICAL|ERROR)\b",
     re.IGNORECASE,
 )
-_SYSLOG_TIME = re.compile(r"[A-Z][a-z]{2} +\d+ \d\d:|\d{4}-\d\d-\d\d")
+_SYSLOG_TIME = regex(r"[A-Z][a-z]{2} +\d+ \d\d:|\d{4}-\d\d-\d\d")
 _HEX = r"(?:0x)?[0-9a-fA-F]{16}"
 _TYPE = "(Switch|Computer|Router|Gateway)"
-_DEVICE = re.compile(rf"\[[^]/[]{{1,64}} / {_TYPE}: ?([^]]{{1,200}})\](?: ?\[dev_id: ({_HEX})\])?")
-_PEER_INFO = re.compile(rf"Peer info:.{{0,64}}?{_TYPE}: ?(.{{1,200}})")
-_PEER_PORT = re.compile(r"Peer Port (.{1,200}?) is considered")
-_LINK_END = re.compile(rf"\({_TYPE}: ?(.{{1,200}}?)\) ?({_HEX}):(\d{{1,3}})")
-_OLD_LINK_END = re.compile(rf"({_HEX}) \({_TYPE}: ?(.{{1,200}}?)\) ?: ?(\d{{1,3}})")
-_BARE_LINK_END = re.compile(rf"(?:Source|Dest):? ({_HEX})_(\d{{1,3}})")
-_NODE = re.compile(r"(\w{1,20}) \(([^()]{1,200})\) (?:node|switch|gateway|router) is ", re.IGNORECASE)
-_SERIAL = re.compile(r"S/N:? ?(?!N/?A\b|None\b)([\w-]{3,40})")
+_DEVICE = regex(rf"\[[^]/[]{{1,64}} / {_TYPE}: ?([^]]{{1,200}})\](?: ?\[dev_id: ({_HEX})\])?")
+_PEER_INFO = regex(rf"Peer info:.{{0,64}}?{_TYPE}: ?(.{{1,200}})")
+_PEER_PORT = regex(r"Peer Port (.{1,200}?) is considered")
+_LINK_END = regex(rf"\({_TYPE}: ?(.{{1,200}}?)\) ?({_HEX}):(\d{{1,3}})")
+_OLD_LINK_END = regex(rf"({_HEX}) \({_TYPE}: ?(.{{1,200}}?)\) ?: ?(\d{{1,3}})")
+_BARE_LINK_END = regex(rf"(?:Source|Dest):? ({_HEX})_(\d{{1,3}})")
+_NODE = regex(r"(\w{1,20}) \(([^()]{1,200})\) (?:node|switch|gateway|router) is ", re.IGNORECASE)
+_SERIAL = regex(r"S/N:? ?(?!N/?A\b|None\b)([\w-]{3,40})")
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Struct, frozen=True):
     #: In the UFM server's local time, with no zone.
     time: datetime | None
     code: int

@@ -6,7 +6,8 @@ A record names the stamp of the last line that it clears. So it needs no clock, 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 #: Readable by every user, and emptied by a reboot.
 FOLDER = "/run/seatrial/cleared-xids"
@@ -18,8 +19,7 @@ COMMAND = (
 _RECORD = re.compile(rf"{_PREFIX}(?:(\S{{1,40}}) (\d{{1,6}}) (\d{{1,10}}\.\d{{6}}) (reset|acknowledged)|.*)\n")
 
 
-@dataclass(frozen=True)
-class ClearedXid:
+class ClearedXid(Struct, frozen=True):
     address: str
     code: int
     #: Lines up to this stamp, in seconds since boot, are cleared.

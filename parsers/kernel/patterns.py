@@ -6,10 +6,12 @@ import copy
 import re
 import string
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from msgspec import Struct
+
+from seatrial.core.structs import replace
 from seatrial.parsers import tables
 
 _FOLD = bytes.maketrans((string.digits + string.ascii_uppercase).encode(), b"0" * 10 + string.ascii_lowercase.encode())
@@ -74,8 +76,7 @@ def _contains_in_order(shape: str, pieces: list[str]) -> bool:
     return True
 
 
-@dataclass(frozen=True, eq=False)
-class MessageType:
+class MessageType(Struct, frozen=True, eq=False):
     #: The section of the table, such as `pcie`.
     subject: str
     #: The kind of part, such as `disk`.

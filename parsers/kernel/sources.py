@@ -7,7 +7,8 @@ The command joins them in order of time.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _END = "-- end of the log, read at "
 _GAP = "-- the lines before this point do not join up with those after it"
@@ -71,8 +72,7 @@ fi && read -r now idle </proc/uptime && echo "{_END}$now"
 }} | {THIN}"""
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     text: str
     #: When it was read, in seconds since boot. None if the command did not finish.
     now_seconds: float | None

@@ -6,18 +6,21 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from seatrial.core.errors import ParseError
+from msgspec import Struct
 
-LEVEL = re.compile(r"NCCL (INFO|WARN|TRACE) ")
-_PROCESS = re.compile(r"(?<![\w.-])([\w.<>-]{1,255}):(\d{1,9}):\d{1,9} \[-?\d{1,4}\]")
-_FRAMEWORK_ERROR = re.compile(
+from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+
+LEVEL = regex(r"NCCL (INFO|WARN|TRACE) ")
+_PROCESS = regex(r"(?<![\w.-])([\w.<>-]{1,255}):(\d{1,9}):\d{1,9} \[-?\d{1,4}\]")
+_FRAMEWORK_ERROR = regex(
     r"Watchdog caught collective operation timeout|NCCL error(?: in)?:|NCCL Error \d|NCCL communicator was aborted"
     r"|nccl(?:System|Internal|Remote|UnhandledCuda)Error|ncclInvalid(?:Usage|Argument)|NCCL's watchdog got stuck"
     r"|is setting up NCCL communicator and retrieving ncclUniqueId|Got completion (?:from peer|with error)"
     r"|watchdog thread terminated with exception|Some NCCL operations have failed|WorkNCCL\(.{0,200}\) ran for \d"
     r"|CUDA error: (?:uncorrectable|Invalid access of peer GPU memory)|NCCL operation .{1,200} failed: "
 )
-_MESSAGE = re.compile(
+_MESSAGE = regex(
     r"Using (?:internal )?[Nn]etwork (?P<network>\w[\w ]{0,40})"
     r"|NET/IB ?: Using (?P<devices>\[.*)"
     r"|NET/IB ?: Made virtual device \[(?P<index>\d{1,4})\] name=(?P<names>\S+)"
@@ -29,22 +32,19 @@ _MESSAGE = re.compile(
 )
 # An error is traced up through the files that return it. Healthy jobs trace some too, but never this far.
 # Since 2.30 the function's name follows the line number.
-_FAILED_CALL = re.compile(r"(?:group|enqueue)\.cc:\d{1,5}(?: \([^()]{1,200}\))? -> [1-6]\b")
-_CHANNEL = re.compile(r" via (NET/[\w ]{1,40}|P2P|SHM|direct shared)(?:/(\d{1,4}))?")
-_COMMUNICATOR = re.compile(r"\bcomm \S{1,20} rank (\d{1,9}) n[rR]anks (\d{1,9})\b(?: nNodes (\d{1,9}))?")
+_FAILED_CALL = regex(r"(?:group|enqueue)\.cc:\d{1,5}(?: \([^()]{1,200}\))? -> [1-6]\b")
+_CHANNEL = regex(r" via (NET/[\w ]{1,40}|P2P|SHM|direct shared)(?:/(\d{1,4}))?")
+_COMMUNICATOR = regex(r"\bcomm \S{1,20} rank (\d{1,9}) n[rR]anks (\d{1,9})\b(?: nNodes (\d{1,9}))?")
 # A device is NAME:PORT, then its rail and plane where NCCL_IB_HCA gives them.
-_DEVICE = re.compile(
-    r"(?:\[(\d{1,4})\](?:=\{\[\d{1,4}\])?|, \[\d{1,4}\]) ?([\w.+-]{1,128}):\d{1,3}(?::-?\d{0,5}){0,2}/"
-)
-_ADAPTERS = re.compile(r"\(found (\d{1,4}) nics\)")
+_DEVICE = regex(r"(?:\[(\d{1,4})\](?:=\{\[\d{1,4}\])?|, \[\d{1,4}\]) ?([\w.+-]{1,128}):\d{1,3}(?::-?\d{0,5}){0,2}/")
+_ADAPTERS = regex(r"\(found (\d{1,4}) nics\)")
 _QUOTED = ("network", "devices", "gpudirect", "provider", "no_rdma")
-_NVLS_CHANNELS = re.compile(r"NCCL INFO .{0,120} (\d{1,4}) nvls channels.{0,120}")
+_NVLS_CHANNELS = regex(r"NCCL INFO .{0,120} (\d{1,4}) nvls channels.{0,120}")
 # The source file comes between a warning's process and its level.
 _PREFIX_CHARACTERS = 600
 
 
-@dataclass(frozen=True)
-class Channel:
+class Channel(Struct, frozen=True):
     """A connection to another rank."""
 
     #: "IB", "Socket" or a plugin's name; None within a host.
@@ -55,8 +55,7 @@ class Channel:
     line: str
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(Struct, frozen=True):
     host: str | None
     pid: int | None
     network: str | None
@@ -83,8 +82,7 @@ class Process:
         return "Socket" in networks or (self.provider in ("tcp", "sockets") and self.network != "IB")
 
 
-@dataclass(frozen=True)
-class Complaint:
+class Complaint(Struct, frozen=True):
     """A warning of NCCL's, or an error that the framework raised."""
 
     host: str | None
@@ -92,8 +90,7 @@ class Complaint:
     line: str
 
 
-@dataclass(frozen=True)
-class NcclLog:
+class NcclLog(Struct, frozen=True):
     versions: tuple[str, ...]
     #: The size of the largest communicator, in ranks and, where shown, in nodes.
     rank_count: int | None

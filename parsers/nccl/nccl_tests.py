@@ -2,47 +2,47 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.nccl import log as nccl_log
 from seatrial.parsers.nccl.log import NcclLog
 
 _NUMBER = r"-?\d{1,20}(?:\.\d{0,9})?(?:e[+-]\d{2,3})?"
-_CELL = re.compile(rf"{_NUMBER}|N/A|-?nan|-?inf")
-_ROW = re.compile(
+_CELL = regex(rf"{_NUMBER}|N/A|-?nan|-?inf")
+_ROW = regex(
     r"(?<![\w.])(\d{1,20})[ \t]+(\d{1,20})[ \t]+(u?int\d{0,2}|char|half|float|double|bfloat16|fp?8\w{1,8})\b"
     r"(?:[ \t]+(sum|prod|max|min|avg|mulsum|none)\b)?"
 )
 # A row is written in three pieces, and mpirun can put the rank's tag before each.
-_TAG = re.compile(r"\[\d{1,6}(?:,\d{1,6})?\](?:<stdout>:)?")
-_COLUMNS = re.compile(r"\balgbw\s+busbw\b")
-_OPTIONS = re.compile(r"nThread \d{1,9} nGpus \d{1,9} minBytes \d{1,20} maxBytes (\d{1,20})")
-_RANK = re.compile(
+_TAG = regex(r"\[\d{1,6}(?:,\d{1,6})?\](?:<stdout>:)?")
+_COLUMNS = regex(r"\balgbw\s+busbw\b")
+_OPTIONS = regex(r"nThread \d{1,9} nGpus \d{1,9} minBytes \d{1,20} maxBytes (\d{1,20})")
+_RANK = regex(
     r"\bRank +(\d{1,9}) (?:Group +\d{1,9} )?(?:(?:Pid +\d{1,9} )?on +(\S{1,255})|uses)"
     r" device +(\d{1,9}) \[\S{1,20}\] (.*)"
 )
-_OUT_OF_BOUNDS = re.compile(r"Out of bounds values *: *(\d{1,20}) +(?:OK|FAILED)")
-_AVERAGE = re.compile(rf"Avg bus bandwidth *: *({_NUMBER})( +FAILED)?")
-_COLLECTIVE = re.compile(r"Collective test starting: (\w{1,40})_perf")
-_FAILURE = re.compile(
+_OUT_OF_BOUNDS = regex(r"Out of bounds values *: *(\d{1,20}) +(?:OK|FAILED)")
+_AVERAGE = regex(rf"Avg bus bandwidth *: *({_NUMBER})( +FAILED)?")
+_COLLECTIVE = regex(r"Collective test starting: (\w{1,40})_perf")
+_FAILURE = regex(
     r"Test (?:(?:NCCL|CUDA|HIP) )?failure \S{1,255}:\d|Test timeout \(|Invalid number of GPUs: "
     r"|(?:NCCL|Cuda) failure \S{1,255}\.(?:cu|h):\d"
 )
-_LAUNCHER_FAILURE = re.compile(
+_LAUNCHER_FAILURE = regex(
     r"exited on signal \d|_perf(?:_mpi)?: error while loading shared libraries|srun: error: .{1,255}: tasks? \d"
     r"|unable to reliably start one or more daemons|could not access$|Signal: Segmentation fault"
 )
 # NCCL writes to the same stream, so its lines land in the middle of rows.
-_LOG_LINE = re.compile(r"(?:\[\d{4}-[\d :.-]{5,25}\] )?(?:^\d|(?<!N/)(?!N/A)[A-Za-z])[\w.-]{0,80}:\d{1,9}:\d{1,9} \[")
+_LOG_LINE = regex(r"(?:\[\d{4}-[\d :.-]{5,25}\] )?(?:^\d|(?<!N/)(?!N/A)[A-Za-z])[\w.-]{0,80}:\d{1,9}:\d{1,9} \[")
 # Before 2.13 the last column was the largest error, printed as 2e-07. A count has an exponent only from a million up.
-_LARGEST_ERROR = re.compile(r"\de(?:-\d+|\+0[0-5])")
+_LARGEST_ERROR = regex(r"\de(?:-\d+|\+0[0-5])")
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Struct, frozen=True):
     time: float | None
     algbw_gbyte_s: float | None
     busbw_gbyte_s: float | None
@@ -52,8 +52,7 @@ class Timing:
     largest_error: float | None
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     size_bytes: int
     type: str
     #: Out of place, then in place. A truncated row has only the first.
@@ -66,16 +65,14 @@ class Row:
         return max((t.busbw_gbyte_s for t in self.timings if t.busbw_gbyte_s is not None), default=None)
 
 
-@dataclass(frozen=True)
-class Rank:
+class Rank(Struct, frozen=True):
     rank: int
     host: str | None
     device: int
     gpu: str
 
 
-@dataclass(frozen=True)
-class NcclRun:
+class NcclRun(Struct, frozen=True):
     #: "all_reduce" and so on, where the version says, or the bandwidths show.
     collective: str | None
     planned_bytes: int | None

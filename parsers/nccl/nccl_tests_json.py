@@ -7,10 +7,11 @@ import re
 from typing import Any
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.nccl import log as nccl_log
 from seatrial.parsers.nccl.nccl_tests import NcclRun, Rank, Row, Timing
 
-_DISTINCTIVE_KEY = re.compile(r'"(?:minimum_bytes|nwrong|nccl_version)"\s*:')
+_DISTINCTIVE_KEY = regex(r'"(?:minimum_bytes|nwrong|nccl_version)"\s*:')
 
 
 def detect(text: str) -> int:

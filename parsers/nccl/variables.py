@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from shlex import quote
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.scripts import script
 
 _FUNCTIONS = script("nccl_variables.sh")
-_ASSIGNMENT = re.compile(r"(\d{1,9}) ([01]) (\w+) ?(.*)")
-_REFERENCE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^${}]*))?\})")
-_SET_AT_RUN_TIME = re.compile(r"[${(<`]")
+_ASSIGNMENT = regex(r"(\d{1,9}) ([01]) (\w+) ?(.*)")
+_REFERENCE = regex(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^${}]*))?\})")
+_SET_AT_RUN_TIME = regex(r"[${(<`]")
 _MAX_NESTING = 4
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(Struct, frozen=True):
     name: str
     #: None if it is only known at run time.
     value: str | None
@@ -33,8 +35,7 @@ class Assignment:
 Variables = Mapping[str, tuple[Assignment, ...]]
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     #: What a job gets with no launcher: the environment over nccl.conf.
     defaults: Variables
     #: What it gets through each file that the user named.

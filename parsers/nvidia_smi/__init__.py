@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from seatrial.core.errors import ParseError
 from seatrial.core.gpu import GpuProcess, GpuReport
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.nvidia_smi import fields, nested, rows
 from seatrial.parsers.nvidia_smi.fields import Cell
 from seatrial.parsers.nvidia_smi.gpu import NvidiaGpu
@@ -19,21 +20,21 @@ from seatrial.parsers.sysfs.pci import normal_address
 NVIDIA_SMI_SECONDS = 90
 #: Plain `nvidia-smi` exits with this after it warns of a corrupt infoROM. No other format checks the infoROM.
 INFOROM_EXIT_CODE = 14
-_FAILURE = re.compile(
+_FAILURE = regex(
     r"(?:Failed to initialize NVML|NVIDIA-SMI has failed|NVIDIA-SMI couldn't find|No devices were found"
     r"|No devices found|Failed to properly shut down NVML|Unable to determine the number of GPUs).{0,300}"
     r"(?:\nNVML library version: .{1,20})?"
 )
-_LOST = re.compile(
+_LOST = regex(
     r"Unable to determine the (?:device handle|PCI bus id|PCI info|product name) for (?:GPU|gpu|the target device) ?"
     r"(?:(\d{1,3}): )?"
     r"([0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d)?(\d{1,3})?:? ?([^\n<]{0,200})"
 )
-_NVIDIA_WORD = re.compile(r"GPU-[0-9a-f]{8}|NVIDIA|Tesla| MiB|\[GPU|\[Unk")
-_BAD_INFOROM = re.compile(r"WARNING: (?i:infoROM is corrupted at gpu) (\S{1,20})")
-_NOT_RUN = re.compile(r'Field "[^"\n]{1,90}" is not a valid field to query|nvidia-smi(?:: command|:|\') not found')
+_NVIDIA_WORD = regex(r"GPU-[0-9a-f]{8}|NVIDIA|Tesla| MiB|\[GPU|\[Unk")
+_BAD_INFOROM = regex(r"WARNING: (?i:infoROM is corrupted at gpu) (\S{1,20})")
+_NOT_RUN = regex(r'Field "[^"\n]{1,90}" is not a valid field to query|nvidia-smi(?:: command|:|\') not found')
 _MAX_GPUS = 64
-_ONE_GPU = re.compile(r"^==> (\d{1,3}): (.*)$", re.MULTILINE)
+_ONE_GPU = regex(r"^==> (\d{1,3}): (.*)$", re.MULTILINE)
 _PROCESS_FIELDS = {"type": "type", "name": "name", "process_name": "name"}
 
 

@@ -5,31 +5,33 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from seatrial.core.files import read_table
+from seatrial.core.regex import regex
 
 #: A value's path, such as `ecc_mode/current`, and the value as it was printed.
 Cell = tuple[str, str]
 
-_NONE = re.compile(
+_NONE = regex(
     r"\[?(n/a|not supported|not available|not found|function not found|requested func.*|)\]?",
     re.IGNORECASE,
 )
-_ERROR = re.compile(r"ERR!|(?i:unknown error|gpu is lost|requires reset|corrupted|gpu access blocked)")
+_ERROR = regex(r"ERR!|(?i:unknown error|gpu is lost|requires reset|corrupted|gpu access blocked)")
 #: NVML's other errors. None of them means that the GPU is at fault.
-_OTHER_ERROR = re.compile(
+_OTHER_ERROR = regex(
     r"\[?(timeout|uninitialized|invalid argument|driver not loaded"
     r"|insufficient (permissions|size|memory|resources|external power)"
     r"|interrupt request issue|in use by another client|no data|.* version mismatch|system is not in ready state"
     r"|resource not in correct state.*|internal (nvml )?error)\]?",
     re.IGNORECASE,
 )
-_LOST = re.compile(r"gpu is lost|gpu requires reset", re.IGNORECASE)
-_NUMBER = re.compile(r"(?:(0x[0-9a-fA-F]{1,16})|([-+]?\d{1,20}(?:\.\d{1,9})?)) ?([A-Za-z%/()]{0,8})")
+_LOST = regex(r"gpu is lost|gpu requires reset", re.IGNORECASE)
+_NUMBER = regex(r"(?:(0x[0-9a-fA-F]{1,16})|([-+]?\d{1,20}(?:\.\d{1,9})?)) ?([A-Za-z%/()]{0,8})")
 _FLAGS = {
     **dict.fromkeys(["enabled", "on", "yes", "active", "true", "1"], True),
     **dict.fromkeys(["disabled", "off", "no", "not active", "false", "0"], False),
@@ -44,8 +46,7 @@ _REASON_BITS = {
 }
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     name: str
     paths: list[str]
     type: str = "text"

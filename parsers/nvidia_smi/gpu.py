@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 
 from seatrial.core.gpu import Gpu
+from seatrial.core.regex import regex
 from seatrial.parsers.nvidia_smi.fields import fields, is_error
 
-_DESKTOP = re.compile(r"GeForce|RTX|GTX|Quadro|TITAN|NVS|Graphics Device|\bT\d{3,4}\b", re.IGNORECASE)
-_SUPERCHIP = re.compile(r"\b(GB10|G[HB][23]00)\b")
-_SXM = re.compile(r"SXM|H100 .*HBM|\b(H20|[HB][238]00)\b(?! (NVL|PCIe))")
-_TRAINING = re.compile(r"\b([PVAHB][1238]00|H20|G[HB][23]00)\b")
+_DESKTOP = regex(r"GeForce|RTX|GTX|Quadro|TITAN|NVS|Graphics Device|\bT\d{3,4}\b", re.IGNORECASE)
+_SUPERCHIP = regex(r"\b(GB10|G[HB][23]00)\b")
+_SXM = regex(r"SXM|H100 .*HBM|\b(H20|[HB][238]00)\b(?! (NVL|PCIe))")
+_TRAINING = regex(r"\b([PVAHB][1238]00|H20|G[HB][23]00)\b")
 
 
 class NvidiaGpu(Gpu):

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import html
-import re
 from functools import lru_cache
 from itertools import pairwise
 
+from seatrial.core.regex import regex
 from seatrial.parsers.nvidia_smi.fields import Cell, field_at, fields_of, level
 from seatrial.parsers.nvidia_smi.sheet import Sheet
 from seatrial.parsers.pasted import without_remark
 
 # No XML library: it would reject truncated output, which still shows faults.
-_ELEMENT = re.compile(r'<(/?)(\w{1,80})(?: id="([^"<>]{0,40})")?>(?:([^<]{0,300})</\2>)?')
-_EMPTY_ELEMENT = re.compile(r"<(\w{1,80})></\1>")
-_SECTION_START = re.compile(r"\n\t\t<(?!/)")
+_ELEMENT = regex(r'<(/?)(\w{1,80})(?: id="([^"<>]{0,40})")?>(?:([^<]{0,300})</\2>)?')
+_EMPTY_ELEMENT = regex(r"<(\w{1,80})></\1>")
+_SECTION_START = regex(r"\n\t\t<(?!/)")
 _MAX_CACHED_CHARACTERS = 4000
 _TOP: tuple[str, ...] = ("",)
-_GPU_HEADING = re.compile(r"GPU ([0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d)")
-_LABELLED = re.compile(r"([A-Za-z][\w ./()-]{0,90}):(?: (.*))?")
+_GPU_HEADING = regex(r"GPU ([0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d)")
+_LABELLED = regex(r"([A-Za-z][\w ./()-]{0,90}):(?: (.*))?")
 _MAX_DEPTH = 8
 CUT_OFF = "the text is cut off"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from seatrial.core.regex import regex
 from seatrial.parsers.nvidia_smi.fields import Cell, field_at, is_error, level
 from seatrial.parsers.nvidia_smi.nested import CUT_OFF
 from seatrial.parsers.nvidia_smi.sheet import Sheet
@@ -11,26 +12,26 @@ from seatrial.parsers.pasted import table_line
 
 _ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d"
 _MAX_LINE = 200
-_VERSIONS = re.compile(r"(Driver|KMD|CUDA(?: UMD)?) Version: (\S+)")
-_FIRST_ROW = re.compile(
+_VERSIONS = regex(r"(Driver|KMD|CUDA(?: UMD)?) Version: (\S+)")
+_FIRST_ROW = regex(
     rf"\| ?(\d{{1,3}}) ([^|]+?)(?: (On|Off|N/A|ERR!|TCC|WDDM|MCDM))? ?"
     rf"\| ?({_ADDRESS}|N/A|ERR!) ?([^|]*)\| ?([^|]*?) ?\|?"
 )
-_SECOND_ROW = re.compile(r"\| ?(\S+) (\S+) (\S+) ([^|]*?) ?\| ?(?:\d{1,3}% )?([^|]*?) ?\| ?(\S+) ([^|]*?) ?\|?")
-_THIRD_ROW = re.compile(r"\| ?\| ?\| ?([^| ]+) ?\|?")
-_MIG_ROW = re.compile(r"\| (\d{1,3}) \d{1,3} \d{1,3} \d{1,3} \| (\S+) / (\S+) ?\| ?\d{1,4} (\S+) ?\|[^|]*\|")
-_PROCESS_ROW = re.compile(r"\| (\d{1,3}) (?:\S+ \S+ )?(\d{1,9}) ([CGM+]{1,5}) (.+) (\S+) \|")
-_LISTED = re.compile(r"^[ \t]*GPU (\d{1,3}): ([^\n(]{1,80}) \(UUID: (GPU-[\w-]{1,64})\)", re.MULTILINE)
+_SECOND_ROW = regex(r"\| ?(\S+) (\S+) (\S+) ([^|]*?) ?\| ?(?:\d{1,3}% )?([^|]*?) ?\| ?(\S+) ([^|]*?) ?\|?")
+_THIRD_ROW = regex(r"\| ?\| ?\| ?([^| ]+) ?\|?")
+_MIG_ROW = regex(r"\| (\d{1,3}) \d{1,3} \d{1,3} \d{1,3} \| (\S+) / (\S+) ?\| ?\d{1,4} (\S+) ?\|[^|]*\|")
+_PROCESS_ROW = regex(r"\| (\d{1,3}) (?:\S+ \S+ )?(\d{1,9}) ([CGM+]{1,5}) (.+) (\S+) \|")
+_LISTED = regex(r"^[ \t]*GPU (\d{1,3}): ([^\n(]{1,80}) \(UUID: (GPU-[\w-]{1,64})\)", re.MULTILINE)
 
 _MODE = r"(?:Enabled|Disabled|\[?N/A\]?|\[[\w ]{1,30}\])"
-_ECC_ROW = re.compile(rf"\d{{1,3}}, ?(?:\d{{1,20}}|\[?N/A\]?|\[[\w ]{{1,30}}\]|ERR!), ?{_MODE}, ?{_MODE}", re.I)
-_ECC_START = re.compile(r"\d{1,3}(,|$)")
+_ECC_ROW = regex(rf"\d{{1,3}}, ?(?:\d{{1,20}}|\[?N/A\]?|\[[\w ]{{1,30}}\]|ERR!), ?{_MODE}, ?{_MODE}", re.I)
+_ECC_START = regex(r"\d{1,3}(,|$)")
 _ECC_COLUMNS = ["index", "ecc/errors/uncorrected/volatile/total", "ecc/mode/current", "ecc/mode/pending"]
 _SHAPES = {
-    "name": re.compile(r"(NVIDIA|Tesla|GeForce|Quadro|GRID|[AH]100)[ -][\w .-]{1,60}"),
-    "uuid": re.compile(r"GPU-[0-9a-f-]{8,40}"),
-    "pci/bus_id": re.compile(r"[0-9A-F]{8}:[0-9A-F]{2}:[0-9A-F]{2}\.\d"),
-    "clocks_event_reasons/active": re.compile(r"0x0{13}(?!1FF)[0-9A-F]{3}"),
+    "name": regex(r"(NVIDIA|Tesla|GeForce|Quadro|GRID|[AH]100)[ -][\w .-]{1,60}"),
+    "uuid": regex(r"GPU-[0-9a-f-]{8,40}"),
+    "pci/bus_id": regex(r"[0-9A-F]{8}:[0-9A-F]{2}:[0-9A-F]{2}\.\d"),
+    "clocks_event_reasons/active": regex(r"0x0{13}(?!1FF)[0-9A-F]{3}"),
 }
 NO_HEADER = "the CSV has no header, so its columns cannot be told apart"
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from seatrial.core.errors import UsageError
 from seatrial.core.hostnames import HostBudget
+from seatrial.core.structs import replace
 from seatrial.parsers.sections import Section
 
 MAX_HOSTS = 20_000

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
+from seatrial.core.structs import replace
 from seatrial.parsers.sections import Section
 from seatrial.parsers.sections.tools import tool_named
 

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 
 # Read last, so that a host with none of the files can be told from a read that failed.
 _LAST_FILE = "/proc/sys/kernel/ostype"
 # The first colon ends the path, unless it is inside a folder that is named by a PCI address.
 _FOLDER_REST = r"[0-9a-f]{2}(?::[0-9a-f]{2}\.[0-7])?/"
-_LINE = re.compile(rf"^(/[^:\n]*(?::{_FOLDER_REST}[^:\n]*)*):(?!{_FOLDER_REST})([^\r\n]*)", re.MULTILINE)
+_LINE = regex(rf"^(/[^:\n]*(?::{_FOLDER_REST}[^:\n]*)*):(?!{_FOLDER_REST})([^\r\n]*)", re.MULTILINE)
 
 
 def command(*globs: str) -> str:

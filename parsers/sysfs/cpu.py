@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 _CPU, _NODE = "/sys/devices/system/cpu", "/sys/devices/system/node"
@@ -18,11 +18,10 @@ COMMAND = f'echo "/model:$({_MODEL})"; ' + sysfs.command(
     *sysfs.under(_NODE, ["has_cpu", "has_memory"]),
     "/proc/sys/kernel/numa_balancing",
 )
-_RANGE = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?")
+_RANGE = regex(r"(\d{1,5})(?:-(\d{1,5}))?")
 
 
-@dataclass(frozen=True)
-class Cpus:
+class Cpus(Struct, frozen=True):
     model: str | None
     online: frozenset[int]
     present: frozenset[int]

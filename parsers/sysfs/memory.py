@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 _EDAC = "/sys/devices/system/edac/mc"
@@ -13,19 +15,17 @@ COMMAND = sysfs.command("/proc/meminfo")
 EDAC_COMMAND = sysfs.command(
     *sysfs.under(f"{_EDAC}/mc*", ["ce_count", "ue_count", "*/dimm_label", "*/dimm_ce_count", "*/dimm_ue_count"])
 )
-_AMOUNT = re.compile(r"^(\w+): +(\d{1,20}) kB", re.MULTILINE)
+_AMOUNT = regex(r"^(\w+): +(\d{1,20}) kB", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Struct, frozen=True):
     total_kb: int
     available_kb: int | None
     swap_total_kb: int
     swap_used_kb: int
 
 
-@dataclass(frozen=True)
-class EccCounts:
+class EccCounts(Struct, frozen=True):
     #: A DIMM, or a controller for the errors that it could not attribute to a DIMM.
     name: str
     corrected: int

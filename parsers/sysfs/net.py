@@ -11,6 +11,7 @@ from ipaddress import ip_interface
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 _FOLDER = "/sys/class/net"
@@ -18,7 +19,7 @@ _FILES = ["operstate", "flags", "mtu", "address", "speed", "type", "mode", "devi
 _BOND_FILES = ["bonding/slaves", "bonding_slave/mii_status", "bonding_slave/ad_aggregator_id"]
 _ROUTES = "/proc/net/route"
 COMMAND = sysfs.command(*sysfs.under(f"{_FOLDER}/*", [*_FILES, *_BOND_FILES]), _ROUTES)
-_ADDRESS = re.compile(r"^\d+: (\S+)\s+inet6? ([0-9a-f.:]+)(?: peer [0-9a-f.:]+)?(/\d+)?.* scope (global|link)", re.M)
+_ADDRESS = regex(r"^\d+: (\S+)\s+inet6? ([0-9a-f.:]+)(?: peer [0-9a-f.:]+)?(/\d+)?.* scope (global|link)", re.M)
 #: A pair of hosts on one cable may have no other IPv4 addresses.
 LINK_LOCAL = "169.254."
 _IFF_UP = 0x1

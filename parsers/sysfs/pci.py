@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 
 _FOLDER = "/sys/bus/pci/devices"
@@ -15,11 +17,10 @@ COMMAND = "grep -sqw hypervisor /proc/cpuinfo && echo /hypervisor:yes\n" + sysfs
 )
 DATA_DIRECT_ID, GVNIC_ID, EFA_IDS = "15b3:2100", "1ae0:0042", "1d0f:efa"
 SLINGSHOT_IDS = ("17db:0501", "1590:0371")
-_ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?", re.IGNORECASE)
+_ADDRESS = regex(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class PciDevice:
+class PciDevice(Struct, frozen=True):
     address: str
     #: Vendor and device, as `10de:2330`.
     id: str

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 from seatrial.parsers.sysfs.pci import EFA_IDS
 
@@ -69,11 +71,10 @@ COMMAND = sysfs.command(
         for index in _GID_INDEXES
     ),
 )
-_RATE = re.compile(r"(\d{1,5}(?:\.\d+)?) Gb/sec(?: \((\d{1,2})X)?")
+_RATE = regex(r"(\d{1,5}(?:\.\d+)?) Gb/sec(?: \((\d{1,2})X)?")
 
 
-@dataclass(frozen=True)
-class Gid:
+class Gid(Struct, frozen=True):
     index: int
     value: str
     #: "RoCE v2" or "IB/RoCE v1".

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 
@@ -13,8 +14,7 @@ echo "== ${card##*/}"; od -An -v -tx1 -N 1024 "$card/device/vpd" 2>/dev/null; do
 _NAME, _READ_ONLY = 0x82, 0x90
 
 
-@dataclass(frozen=True)
-class Vpd:
+class Vpd(Struct, frozen=True):
     part_number: str | None
     serial: str | None
 

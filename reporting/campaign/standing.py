@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from msgspec import Struct
+
 from seatrial.core.model import Status, worst
 from seatrial.reporting.campaign.contract import Contract, Values
 from seatrial.reporting.parts import HostPart, KnownParts
@@ -28,8 +30,7 @@ def touches(kind: str, check: str) -> bool:
     return not any(fnmatchcase(check, pattern) for pattern in unaffected.get(kind.lower(), ()))
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     run_id: str
     started: str
     passed: int

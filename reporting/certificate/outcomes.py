@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Status
@@ -17,8 +18,7 @@ NOT_TESTED = (Status.SKIP, "not tested")
 _NEVER_RUN = Verdict(Status.SKIP, reason="not_collected")
 
 
-@dataclass(frozen=True)
-class Outcomes:
+class Outcomes(Struct, frozen=True):
     hosts: Sequence[str]
     #: By subject, which is a host, a rack or the fabric, and by check.
     verdicts: Mapping[str, Mapping[str, Verdict]]
@@ -33,8 +33,7 @@ class Outcomes:
         return "every host" if len(self.hosts) > 1 and set(names) == set(self.hosts) else fold(names)
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     number: int
     results: Results
     outcomes: Outcomes

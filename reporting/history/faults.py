@@ -6,11 +6,11 @@ Only a later pass ends it, and only on evidence that could have shown it.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from sqlite3 import Row
 
 from seatrial.core.model import CONNECTION, Finding, Status
 from seatrial.core.racks import RACK
+from seatrial.core.structs import replace
 from seatrial.core.text import moment, printable
 from seatrial.reporting.changes import Change
 from seatrial.reporting.history.database import Database

@@ -6,8 +6,9 @@ import heapq
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.text import natural, number
 from seatrial.reporting.html.partners import excuse_for
@@ -25,8 +26,7 @@ _BINS = 32
 _Located = tuple[str, Reading]
 
 
-@dataclass(frozen=True)
-class Distribution:
+class Distribution(Struct, frozen=True):
     check: str
     title: str
     label: Label

@@ -5,9 +5,10 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from seatrial.checks.limits import Limit
 from seatrial.checks.sources import BUILT_IN, SOURCES, F, Load, Probe, Source, arguments_of, closure
@@ -22,8 +23,7 @@ MARKERS = {
 _PYTEST_MARKS = frozenset({"filterwarnings", "parametrize", "skip", "skipif", "usefixtures", "xfail"})
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True, dict=True):
     id: str
     function: Callable[..., Any]
     arguments: Mapping[str, bool]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from seatrial.checks.expectations import Expect
 from seatrial.core.probe import Probe
+from seatrial.core.structs import replace
 
 
 def for_host(probes: Iterable[Probe], expect: Expect) -> list[Probe]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Generic, TypeVar, cast
+
+from msgspec import Struct
 
 from seatrial.core.model import Target
 from seatrial.inventory.clouds import Cloud
@@ -17,8 +18,7 @@ KEYS: dict[str, Key[Any]] = {}
 SETTINGS: dict[str, Setting[Any]] = {}
 
 
-@dataclass(frozen=True)
-class Key(Generic[T]):
+class Key(Struct, Generic[T], frozen=True):
     """A key under `expect:`. Its type is one that JSON can hold; a list may be written as one value."""
 
     name: str
@@ -36,8 +36,7 @@ def names_no_model(texts: list[str]) -> str | None:
     return None if texts and all(map(str.strip, texts)) else "it names no model; name one, or remove the key"
 
 
-@dataclass(frozen=True)
-class Setting(Generic[T]):
+class Setting(Struct, Generic[T], frozen=True):
     """A key under `load:`."""
 
     name: str
@@ -61,8 +60,7 @@ class Origin(Enum):
     DERIVED = auto()
 
 
-@dataclass(frozen=True)
-class Expected(Generic[T]):
+class Expected(Struct, Generic[T], frozen=True):
     value: T
     #: For people, never to branch on. Completes "expected by ...": "the inventory", "7 of 8 peers".
     basis: str
@@ -75,8 +73,7 @@ def highest(*counts: Expected[int] | None) -> Expected[int] | None:
     return max(filter(None, counts), key=lambda count: count.value, default=None)
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(Struct, frozen=True):
     """What the run was asked for."""
 
     acceptance: bool = False

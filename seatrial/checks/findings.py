@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Protocol, TypedDict
 
 from typing_extensions import Unpack
 
 from seatrial.core.model import Finding, Measurement, Part, Series, Status
+from seatrial.core.structs import replace
 
 MAX_EVIDENCE_CHARACTERS = 2000
 MAX_SERIES_POINTS = 240

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Mapping
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -16,6 +15,7 @@ from seatrial.checks.obligations import Unmet, covering
 from seatrial.checks.view import HostView, as_no_verdict
 from seatrial.core.errors import Busy, NeedsSudo, NeedsTool, NotApplicable, NoVerdict, Unknown, Unsupported
 from seatrial.core.model import CONNECTION, CheckResult, Finding, Status, worst
+from seatrial.core.structs import replace
 
 
 def judge(check: Check, evidence: HostView, extra: Mapping[str, Any] | None = None) -> CheckResult:

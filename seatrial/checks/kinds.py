@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
 
 T = TypeVar("T")
 Prefixes = Literal["none", "times", "all"]
 
 
-@dataclass(frozen=True)
-class Kind(Generic[T]):
+class Kind(Struct, Generic[T], frozen=True):
     name: str
     #: How surely text is of this kind: 0 not at all, 50 by loose lines, 100 by a header that no other tool has.
     detect: Callable[[str], int]

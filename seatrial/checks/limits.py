@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar
+
+from msgspec import Struct
 
 from seatrial.checks.expectations import Expected, Key, Origin
 from seatrial.checks.trial_result import TrialResult
 from seatrial.core.model import Status, Trial
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct, frozen=True):
     """Use `Minimum` or `Maximum`."""
 
     is_maximum: ClassVar[bool]
@@ -45,9 +45,9 @@ class Limit:
         return Expected(fraction * median.value, f"{fraction:.0%} of {median.basis}", Origin.PEERS)
 
 
-class Minimum(Limit):
+class Minimum(Limit, frozen=True):
     is_maximum = False
 
 
-class Maximum(Limit):
+class Maximum(Limit, frozen=True):
     is_maximum = True

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
+
+from msgspec import Struct
 
 from seatrial.checks.sources import arguments_of
 from seatrial.core.errors import NoVerdict
@@ -16,8 +17,7 @@ Unmet = Finding | NoVerdict | None
 Rule = Callable[..., Unmet]
 
 
-@dataclass(frozen=True)
-class Obligation:
+class Obligation(Struct, frozen=True):
     function: Rule
     #: Fixtures, as in a check. Only those that identify a host are sure to have been collected.
     arguments: Mapping[str, bool]

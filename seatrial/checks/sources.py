@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, overload
+
+from msgspec import Struct
 
 from seatrial.checks.expectations import Expect
 from seatrial.core.errors import UsageError
 from seatrial.core.probe import Probe as Probe
+from seatrial.core.regex import regex
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,8 +27,7 @@ BUILT_IN = {
 PROBE_SET = 2
 
 
-@dataclass(frozen=True)
-class Fixture:
+class Fixture(Struct, frozen=True):
     """A function from other sources to a value. An argument of its name receives that value."""
 
     name: str
@@ -39,8 +39,7 @@ class Fixture:
     role: Literal["value", "trait", "facts"] = "value"
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(Struct, frozen=True):
     """Work that follows collection. An argument of its name receives the host's `Trials`."""
 
     name: str
@@ -118,7 +117,7 @@ def facts(function: F) -> F:
     return function
 
 
-_OPTIONAL = re.compile(r"\|\s*None$|^None\s*\||^(typing\.)?Optional\[")
+_OPTIONAL = regex(r"\|\s*None$|^None\s*\||^(typing\.)?Optional\[")
 
 
 def arguments_of(function: Callable[..., Any]) -> dict[str, bool]:

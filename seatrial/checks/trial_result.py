@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
+from msgspec import Struct, field
+
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 
 
 class Grade(IntEnum):
@@ -17,8 +19,7 @@ class Grade(IntEnum):
     BAD = 2
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     """A value measured on the sending host."""
 
     host: str
@@ -31,8 +32,7 @@ class Sample:
     row: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Symptom:
+class Symptom(Struct, frozen=True):
     """A finding whose component is not known until the fault has been isolated."""
 
     finding: Finding
@@ -55,8 +55,7 @@ class Symptom:
         return replace(self, finding=replace(self.finding, **changes))
 
 
-@dataclass(frozen=True)
-class TrialResult:
+class TrialResult(Struct, frozen=True):
     """A result with neither samples nor symptoms is graded BAD."""
 
     samples: Sequence[Sample] = ()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -17,6 +16,7 @@ from seatrial.core.errors import NoVerdict, UsageError
 from seatrial.core.files import write_private
 from seatrial.core.hostnames import fold
 from seatrial.core.ownership import check_output, containing
+from seatrial.core.regex import regex
 from seatrial.core.text import counted, printable
 from seatrial.load.infiniband.burn.config import MAX_SECONDS
 from seatrial.reporting.records import to_json
@@ -33,7 +33,7 @@ _PLAN_HELP = "A cabling plan, as a spreadsheet saves it. Default for hosts: `ib.
 _files = click.argument("files", nargs=-1, type=_PATH, metavar="[FILE]...")
 _plan = click.option("--cabling", "--plan", "plan", type=_PATH, metavar="CSV", help=_PLAN_HELP)
 _json = click.option("--json", "as_json", is_flag=True, help="Print the verdict as one JSON object.")
-_AGO = re.compile(r"([0-9]{1,4}) ?([mhd])")
+_AGO = regex(r"([0-9]{1,4}) ?([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 _ACTIONS = containing("a file of port actions", r'\A\{"switch":[^\n]*"action":"disable_port"')
 

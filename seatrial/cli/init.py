@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from seatrial.cli import shared
 from seatrial.core.site import INVENTORY_NAME
+from seatrial.core.structs import replace
 from seatrial.run.hosts import resolve_hosts
 from seatrial.run.options import HostOptions
 from seatrial.tools.init.known_good import known_good_expectations

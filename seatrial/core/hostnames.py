@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from seatrial.core.errors import UsageError
+from seatrial.core.regex import regex
 
 MAX_HOSTS = 100_000
 #: Groups, clusters and waivers name the same hosts again.
@@ -17,13 +18,13 @@ MAX_NAME_CHARACTERS = 512
 MAX_RANGES = 8
 MAX_DIGITS = 18
 
-_RANGE = re.compile(r"\[([0-9,/-]+)\]")
-_SPAN = re.compile(r"(\d+)(?:-(\d+)(?:/(\d+))?)?")
-_NUMBER = re.compile(r"\d+")
-_PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]+")
-_WORD = re.compile(r"(?:[^,\s\[]+|\[[0-9,/-]*\]|\[)+")
-_LOGIN = re.compile(r"([a-z][a-z-]*://)?([^:/?\[]*):(?!//)(.*)(@[^@]*)", re.DOTALL)
-_QUERY = re.compile(r"\?(?:ssh_\w+|sudo\w*|\w*timeout\w*|controlpersist|\w*ssl|namespace|container|context|\w*config)=")
+_RANGE = regex(r"\[([0-9,/-]+)\]")
+_SPAN = regex(r"(\d+)(?:-(\d+)(?:/(\d+))?)?")
+_NUMBER = regex(r"\d+")
+_PLAIN_NAME = regex(r"[A-Za-z0-9_.-]+")
+_WORD = regex(r"(?:[^,\s\[]+|\[[0-9,/-]*\]|\[)+")
+_LOGIN = regex(r"([a-z][a-z-]*://)?([^:/?\[]*):(?!//)(.*)(@[^@]*)", re.DOTALL)
+_QUERY = regex(r"\?(?:ssh_\w+|sudo\w*|\w*timeout\w*|controlpersist|\w*ssl|namespace|container|context|\w*config)=")
 
 
 class HostBudget:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 T = TypeVar("T", bound=Hashable)
 
 
-@dataclass(frozen=True)
-class Majority(Generic[T]):
+class Majority(Struct, Generic[T], frozen=True):
     value: T
     count: int
     total: int

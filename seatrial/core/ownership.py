@@ -8,8 +8,9 @@ import re
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from seatrial.core.errors import UsageError
 
@@ -17,8 +18,7 @@ IN_USE = ".seatrial-in-use"
 _SAMPLE_BYTES = 2**16
 
 
-@dataclass(frozen=True)
-class FileType:
+class FileType(Struct, frozen=True):
     """A file that seatrial writes. It is recognised by its content, so files of earlier releases count too."""
 
     description: str

@@ -8,10 +8,11 @@ import subprocess
 from collections.abc import Mapping
 
 from seatrial.core.errors import UsageError
+from seatrial.core.regex import regex
 
 _SECONDS = 60
 #: kubectl logs each retry before it prints the error.
-_KUBECTL_LOG = re.compile(r"^[IWE]\d{4} [\d:.]+ .*\n", re.MULTILINE)
+_KUBECTL_LOG = regex(r"^[IWE]\d{4} [\d:.]+ .*\n", re.MULTILINE)
 
 
 def output_of(*command: str, env: Mapping[str, str] | None = None) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from seatrial.core.majority import Majority, majority
 
@@ -15,8 +16,7 @@ RACK = "rack"
 Clique = tuple[str | None, int | None]
 
 
-@dataclass(frozen=True)
-class Tray:
+class Tray(Struct, frozen=True):
     """Where a host says that it is. The field names are keys of the `host_rack` record."""
 
     #: The NVLink domain's ClusterUUID. None if the tray has joined no domain.
@@ -33,8 +33,7 @@ class Tray:
         return self.domain, self.clique
 
 
-@dataclass(frozen=True)
-class Rack:
+class Rack(Struct, frozen=True, dict=True):
     #: The chassis serial number, or else the domain's UUID.
     name: str
     #: By host, in slot order.

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
-_FIELD = re.compile(r"(?<!\S)(\w{1,40})=(\S*)")
+from seatrial.core.regex import regex
+
+_FIELD = regex(r"(?<!\S)(\w{1,40})=(\S*)")
 #: gpu:8, gpu:h100:8(S:0-1) or gpu:h100:8(IDX:0-7), in a list with other resources.
-_GPUS = re.compile(r"(?:^|,)gpu(?::[^:,(]{1,80}){0,2}:(\d{1,4})(?=[(,]|$)")
+_GPUS = regex(r"(?:^|,)gpu(?::[^:,(]{1,80}){0,2}:(\d{1,4})(?=[(,]|$)")
 
 
 def records(text: str) -> list[dict[str, str]]:

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from seatrial.core.regex import regex
+
 # Control characters other than tab and newline, bidirectional overrides, and characters that XML forbids.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:

@@ -14,15 +14,16 @@ from urllib.parse import quote
 from seatrial.core.errors import UsageError
 from seatrial.core.hostnames import MAX_HOSTS, MAX_NAME_CHARACTERS, MAX_RANGES, HostBudget, shown, with_quoted_password
 from seatrial.core.model import Target
+from seatrial.core.regex import regex
 from seatrial.inventory import values
 from seatrial.inventory.located import Located
 from seatrial.inventory.schema import Inventory
 
 _MAX_LINE_CHARACTERS = 100_000
-_SECTION = re.compile(r"^[ \t]*\[([\w.-]+)(?::(vars|children))?\][ \t]*(?:[#;].*)?$", re.MULTILINE)
-_NUMBER_RANGE = re.compile(r"\[(\d+):(\d+)(?::(\d+))?\]")
-_LETTER_RANGE = re.compile(r"\[([a-z]):([a-z])\]")
-_SUPPORTED_VARIABLE = re.compile(r"ansible_(?:ssh_)?(?:connection|user|port|host|private_key_file)", re.IGNORECASE)
+_SECTION = regex(r"^[ \t]*\[([\w.-]+)(?::(vars|children))?\][ \t]*(?:[#;].*)?$", re.MULTILINE)
+_NUMBER_RANGE = regex(r"\[(\d+):(\d+)(?::(\d+))?\]")
+_LETTER_RANGE = regex(r"\[([a-z]):([a-z])\]")
+_SUPPORTED_VARIABLE = regex(r"ansible_(?:ssh_)?(?:connection|user|port|host|private_key_file)", re.IGNORECASE)
 
 Variables = dict[str, Located]
 

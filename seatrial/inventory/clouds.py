@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.files import read_table
 from seatrial.inventory.profiles import Profile, profile_of
 
 
-@dataclass(frozen=True)
-class Cloud:
+class Cloud(Struct, frozen=True):
     #: Its name, how to recognise it, and the values that replace those of the GPUs' profile.
     profile: Profile
     #: Where there is none, an InfiniBand port only manages NVSwitches.

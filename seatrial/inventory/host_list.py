@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import io
-import re
 
 from seatrial.core.hostnames import HostBudget
 from seatrial.core.model import Target
+from seatrial.core.regex import regex
 from seatrial.inventory import values
 from seatrial.inventory.located import Located
 from seatrial.inventory.schema import Inventory
 
-_MPI_OPTION = re.compile(r"\s[\w-]+\s*=\s*\S+")
-_MPICH_SLOTS = re.compile(r"^([\w.-]+):(\d{1,3})\b(?::\S*)?$")
+_MPI_OPTION = regex(r"\s[\w-]+\s*=\s*\S+")
+_MPICH_SLOTS = regex(r"^([\w.-]+):(\d{1,3})\b(?::\S*)?$")
 
 
 def read(text: str, source: str) -> Inventory:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from seatrial.core import scontrol
 from seatrial.core.programs import output_of
 
 _FORMAT = "%N|%T|%G|%P|%a|%p|%l|%s"
 
 
-@dataclass(frozen=True)
-class Partition:
+class Partition(Struct, frozen=True):
     name: str
     #: Jobs of a higher tier go first, and may preempt others.
     tier: int

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from seatrial.core.errors import UsageError, did_you_mean
 
@@ -14,8 +14,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
 
-@dataclass(frozen=True)
-class Located:
+class Located(Struct, frozen=True):
     """Scalars stay text, so that driver 535.10 is not the number 535.1, nor host `no` false."""
 
     value: dict[str, Located] | list[Located] | str | None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import datetime
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from seatrial.core.errors import did_you_mean
 from seatrial.core.hostnames import HostBudget, without_password
 from seatrial.core.model import Target, Waiver
+from seatrial.core.structs import replace
 from seatrial.inventory import values
 from seatrial.inventory.located import Located
 from seatrial.inventory.schema import Inventory, Schema

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from seatrial.core.errors import UsageError, did_you_mean
 from seatrial.core.files import read_text
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.inventory import ansible, host_list, located, native, node_config, values
 from seatrial.inventory.schema import Inventory, Schema
 
 MAX_BYTES = 16 * 2**20
-_YAML = re.compile(r"^(?:---|\{|[\w.\"'-]+[ \t]*:(?:[ \t]|$))", re.MULTILINE)
+_YAML = regex(r"^(?:---|\{|[\w.\"'-]+[ \t]*:(?:[ \t]|$))", re.MULTILINE)
 
 
 def read_inventory(path: Path, schema: Schema) -> Inventory:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core import hostnames
 from seatrial.core.errors import UsageError
@@ -16,8 +17,7 @@ _OUT_OF_SERVICE = ("drain", "down", "fail", "maint", "inval", "future", "reboot"
 _OUT_OF_SERVICE_FLAGS = ("~", "%", "#", "^", "$")
 
 
-@dataclass(frozen=True)
-class NodeState:
+class NodeState(Struct, frozen=True):
     scheduler: str
     state: str
     reason: str | None

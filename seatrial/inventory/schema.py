@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from seatrial.core.model import Target
 
 
-@dataclass(frozen=True)
-class Schema:
+class Schema(Struct, frozen=True):
     """The valid keys and check ids. The checks declare them, so the caller supplies them."""
 
     #: The type of each key, under "expect" and under "load".
@@ -21,8 +21,7 @@ class Schema:
     problems: Mapping[str, Callable[[Any], str | None]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Inventory:
+class Inventory(Struct, frozen=True):
     clusters: dict[str, list[Target]]
     default: str | None = None
     #: user, port, config, identity_file and connection.

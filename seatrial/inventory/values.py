@@ -12,16 +12,17 @@ from urllib.parse import unquote, urlsplit
 
 from seatrial.core.errors import UsageError, did_you_mean
 from seatrial.core.hostnames import HostBudget, shown, with_quoted_password
+from seatrial.core.regex import regex
 from seatrial.inventory.located import Located
 from seatrial.inventory.profiles import built_in_profiles
 from seatrial.inventory.schema import Schema
 
-_ADDRESS = re.compile(
+_ADDRESS = regex(
     r"(?:[^\s@\[\]-][^\s\[\]]*@)?(?:\w[\w.+%-]*|\[(?P<ipv6>[0-9A-Fa-f:.]+)(?:%\w+)?\])(?::(?P<port>[0-9]{1,5}))?"
 )
-_BARE_IPV6 = re.compile(r"[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*")
-_URL = re.compile(r"([a-z][a-z-]*)://(?!-)([^/?#]*)\S*")
-_BAD_SECONDS = re.compile(r"[?&](?:(controlpersist)=(?![0-9]{1,6}(?:&|$))|(timeout)=\d{7})")
+_BARE_IPV6 = regex(r"[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*")
+_URL = regex(r"([a-z][a-z-]*)://(?!-)([^/?#]*)\S*")
+_BAD_SECONDS = regex(r"[?&](?:(controlpersist)=(?![0-9]{1,6}(?:&|$))|(timeout)=\d{7})")
 _OVER_SSH = ("ssh", "safe-ssh", "paramiko")
 #: Checks whose key has another name. By spelling alone, gpu.model is nearest to cpu.model.
 _KEY_OF_CHECK = {"gpu.model": "gpu.name", "gpu.wear": "gpu.remapped_rows"}

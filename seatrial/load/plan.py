@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from msgspec import Struct
+
 from seatrial.checks import Expect, Fleet
 from seatrial.checks.sources import Load, register
 from seatrial.core.errors import NoVerdict
@@ -27,8 +29,7 @@ class LoadOptions(Protocol):
     def yes(self) -> bool: ...
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     #: The hosts that it will run on.
     hosts: Sequence[str]
     #: The lines shown to the operator before it starts. The first is its title.

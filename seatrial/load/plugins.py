@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from shlex import quote
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Plugin:
+
+class Plugin(Struct, frozen=True):
     title: str
     #: The value of NCCL_NET that demands it.
     network: str

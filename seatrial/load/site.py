@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import secrets
-from dataclasses import replace
 from functools import cache, partial
 
 from seatrial.checks.commands import for_host
 from seatrial.checks.sources import Load, Probe, register
 from seatrial.core.errors import UsageError
+from seatrial.core.structs import replace
 from seatrial.load.plan import IDLE_GATES, Plan, Planning
 from seatrial.load.session import Session
 from seatrial.transport import utilities

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from seatrial.checks import Check
 from seatrial.checks.check import check_of, markers_for
 from seatrial.checks.sources import SOURCES
 from seatrial.core.signals import graceful_stop
+from seatrial.core.structs import replace
 from seatrial.plugin import fixtures, internals, load_tests, results
 from seatrial.plugin.context import CHECK, CONTEXT, HOST, as_pytest_errors
 from seatrial.plugin.fixtures import HOST_NAME

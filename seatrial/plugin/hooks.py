@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fcntl
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,6 +12,7 @@ import pytest
 
 from seatrial.core.files import open_private
 from seatrial.core.site import site_root
+from seatrial.core.structs import replace
 from seatrial.plugin.collection import is_plain
 from seatrial.plugin.context import CHECK, CONTEXT, HOST, RunContext, as_pytest_errors
 from seatrial.plugin.options import is_dry_run, option, options_of

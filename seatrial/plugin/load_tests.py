@@ -6,7 +6,6 @@ import copy
 import fcntl
 import secrets
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -14,6 +13,7 @@ import pytest
 from seatrial.checks import Check, HostView, Probe
 from seatrial.checks.sources import SOURCES, Fixture, closure
 from seatrial.core.errors import NeedsSudo, NeedsTool, NoVerdict, Unknown
+from seatrial.core.structs import replace
 from seatrial.load import Session
 from seatrial.load.idle_check import why_not_idle_now
 from seatrial.load.locks import Locks

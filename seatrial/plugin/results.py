@@ -7,7 +7,6 @@ import inspect
 import json
 import warnings
 from collections.abc import Generator
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import pytest
@@ -16,6 +15,7 @@ from seatrial.checks import Findings, judge
 from seatrial.core.errors import NotApplicable, NoVerdict, Unsupported
 from seatrial.core.masking import mask
 from seatrial.core.model import CONNECTION, CheckResult, Finding, Status
+from seatrial.core.structs import replace
 from seatrial.plugin.context import CHECK, HOST, view_of
 from seatrial.plugin.fixtures import NeedsLiveHost, is_evidence
 from seatrial.reporting.records import result_of, to_json

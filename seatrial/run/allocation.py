@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import lru_cache, partial
 
 from seatrial.checks import Expect, Fleet, HostView
@@ -16,6 +15,7 @@ from seatrial.core.console import say
 from seatrial.core.errors import Busy, NoVerdict, Unknown, UsageError
 from seatrial.core.hostnames import fold
 from seatrial.core.programs import output_of
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.idle import SLURM_JOB, SLURM_LISTING
 from seatrial.inventory.idle_nodes import OfferedNode, Partition, offered_nodes
 from seatrial.transport import srun

@@ -5,11 +5,12 @@ from __future__ import annotations
 import bisect
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from seatrial.checks.sources import Load
 from seatrial.core.errors import Busy, NoVerdict
+from seatrial.core.structs import replace
 from seatrial.load.plan import Plan, Planning
 from seatrial.load.session import Session
 

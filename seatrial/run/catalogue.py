@@ -6,27 +6,28 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from seatrial import suites
 from seatrial.checks.check import MARKERS, Check, check_of, markers_for, pytest_exception, pytest_marks
 from seatrial.checks.sources import arguments_of
 from seatrial.core.errors import UsageError, did_you_mean
+from seatrial.core.regex import regex
 
 SUITES = Path(suites.__file__).resolve().parent
 # `assert` is here because only pytest can show the values that it compared.
-_PYTEST_FEATURE = re.compile(
+_PYTEST_FEATURE = regex(
     r"^\s*(import pytest|from pytest|assert |async def test_|class Test|def (setup|teardown)_(module|function)\b)",
     re.MULTILINE,
 )
-_SUBJECT = re.compile(r'^SUBJECT = "(\w+)"', re.MULTILINE)
-_TEST = re.compile(r"^def test_(\w+)", re.MULTILINE)
+_SUBJECT = regex(r'^SUBJECT = "(\w+)"', re.MULTILINE)
+_TEST = regex(r"^def test_(\w+)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class SuiteFile:
+class SuiteFile(Struct, frozen=True):
     """A `test_*.py` under `suites/`."""
 
     path: Path

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import date
 
 from seatrial.checks import Check, Expect, Fleet, Probe
@@ -14,6 +13,7 @@ from seatrial.checks.sources import SOURCES, Fixture, closure
 from seatrial.checks.view import IDENTIFYING
 from seatrial.core.console import Progress
 from seatrial.core.model import HostEvidence, Target
+from seatrial.core.structs import replace
 from seatrial.run.folder import RunFolder
 from seatrial.transport.remote import Connections
 

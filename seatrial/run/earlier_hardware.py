@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from seatrial.checks import HostView
 from seatrial.core.model import EarlierHardware, Target
+from seatrial.core.structs import replace
 from seatrial.run.catalogue import built_in_checks
 from seatrial.run.folder import RunFolder
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, convert, field
 
 from seatrial.checks import Check, Fleet
 from seatrial.checks.expectations import Mode
@@ -16,6 +17,7 @@ from seatrial.core.errors import NoVerdict, Unknown, UsageError
 from seatrial.core.files import open_private, write_private
 from seatrial.core.host_errors import HostError, from_stored
 from seatrial.core.model import Evidence, HostEvidence, Target, Trial
+from seatrial.core.structs import as_dict
 from seatrial.inventory.profiles import Profile
 from seatrial.reporting.layout import evidence_path, load_path, manifest_path
 from seatrial.reporting.records import reading, require_version, to_json
@@ -26,8 +28,7 @@ FORMAT_VERSION = 1
 _NO_VERDICTS = {kind.reason: kind for kind in NoVerdict.__subclasses__()}
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Struct, frozen=True):
     run_id: str
     #: ISO 8601, in UTC. Waivers expire by this date, so that a replay gives the same result.
     started: str
@@ -49,22 +50,19 @@ class RunFolder:
         self.path = path
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_private(manifest_path(self.path), to_json({"format_version": FORMAT_VERSION, **vars(manifest)}))
+        write_private(manifest_path(self.path), to_json({"format_version": FORMAT_VERSION, **as_dict(manifest)}))
 
     def has_manifest(self) -> bool:
         return manifest_path(self.path).is_file()
 
     def manifest(self) -> Manifest:
-        # Imported here: a run without a baseline, such as an epilog's, never reads a manifest.
-        from pydantic import TypeAdapter
-
         path = manifest_path(self.path)
         if not self.has_manifest():
             raise UsageError(f"{self.path}: not a run's folder: it has no {path.name}")
         with reading(path):
             data = json.loads(path.read_text(encoding="utf-8"))
             require_version(path, data["format_version"], FORMAT_VERSION)
-            return TypeAdapter(Manifest).validate_python(upgrade_manifest(data))
+            return convert(upgrade_manifest(data), Manifest)
 
     def write_evidence(self, host: str, evidence: HostEvidence) -> None:
         write_private(evidence_path(self.path, host), to_json(evidence))

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import re
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.errors import UsageError, did_you_mean
 from seatrial.core.hostnames import without_password
 from seatrial.core.model import Shard, Target
 from seatrial.core.site import INVENTORY_NAME, site_root
+from seatrial.core.structs import as_dict, replace
 from seatrial.inventory import located, schedulers, values
 from seatrial.inventory.located import Located
 from seatrial.inventory.reader import read_inventory
@@ -26,8 +28,7 @@ from seatrial.transport.remote import Connections
 THIS_MACHINE = Target("localhost", "local://")
 
 
-@dataclass(frozen=True)
-class Hosts:
+class Hosts(Struct, frozen=True):
     targets: list[Target]
     inventory: Inventory
     options: HostOptions
@@ -62,7 +63,7 @@ def resolve_hosts(options: HostOptions, with_loads: bool = True) -> Hosts:
         targets = _named(values.hosts_in(Located(names, "--hosts")), inventory, options.cluster)
     else:
         targets = _cluster(inventory, options.cluster) if inventory.clusters else [THIS_MACHINE]
-    targets = [replace(t, scheduled=vars(scheduled[t.name])) if t.name in scheduled else t for t in targets]
+    targets = [replace(t, scheduled=as_dict(scheduled[t.name])) if t.name in scheduled else t for t in targets]
     return Hosts([overridden(target, options) for target in _shard(targets, options.shard)], inventory, options)
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import weakref
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from seatrial.core.errors import UsageError
 from seatrial.core.masking import mask_value
 from seatrial.core.ownership import FileType, exclusive_folder
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.reporting import file_types, layout
 from seatrial.run.folder import Manifest, RunFolder
 
@@ -20,7 +20,7 @@ from seatrial.run.folder import Manifest, RunFolder
 _SET_ASIDE = ".seatrial-replaced"
 _SUBFOLDERS = {layout.EVIDENCE: (".json", file_types.EVIDENCE), layout.LOAD: (".ndjson", file_types.LOAD_LOG)}
 #: A half-written file, as `kill -9` leaves it.
-_PARTIAL_FILE = re.compile(r"\..+\.json\.[0-9a-f]+")
+_PARTIAL_FILE = regex(r"\..+\.json\.[0-9a-f]+")
 
 
 class OutputFolder(RunFolder):

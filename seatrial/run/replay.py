@@ -5,7 +5,6 @@ from __future__ import annotations
 import shutil
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from seatrial.checks import Check
 from seatrial.checks.trials import LoadLog
 from seatrial.core.errors import UsageError, did_you_mean
 from seatrial.core.model import Target
+from seatrial.core.structs import replace
 from seatrial.reporting import layout
 from seatrial.run.folder import Manifest, RunFolder
 from seatrial.run.hosts import overridden, resolve_hosts

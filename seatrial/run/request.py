@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from seatrial.checks import Check
 from seatrial.core.errors import NotApplicable, UsageError
+from seatrial.core.structs import replace
 from seatrial.reporting.campaign.runs import note_earlier
 from seatrial.run.earlier_hardware import with_earlier_hardware
 from seatrial.run.folder import Manifest, RunFolder

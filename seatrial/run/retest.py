@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from seatrial.checks.sources import Load
 from seatrial.core.console import say
 from seatrial.core.errors import NotApplicable, UsageError
 from seatrial.core.model import Status, Target
+from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.load.plan import Plan, Planning
 from seatrial.reporting.campaign import Campaign

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from seatrial.checks import Check, Fleet, judge
 from seatrial.core.console import say
@@ -40,8 +41,7 @@ def all_checks(session: PytestSession | None, with_loads: bool = True) -> dict[s
     return {**built_in_checks(with_loads), **(session.checks if session else {})}
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(Struct, frozen=True):
     """One run. Its evidence comes from the hosts, through `connections`, or from the runs that it `replays`."""
 
     folder: RunFolder

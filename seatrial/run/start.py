@@ -6,7 +6,6 @@ import secrets
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from seatrial.core.hostnames import without_password, without_passwords
 from seatrial.core.masking import mask_arguments
 from seatrial.core.model import Target
 from seatrial.core.ownership import is_same
+from seatrial.core.structs import replace
 from seatrial.inventory.profiles import built_in_profiles
 from seatrial.reporting import layout
 from seatrial.run.folder import Manifest, RunFolder

@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-from dataclasses import dataclass
 from typing import Any
 
 import testinfra.backend
+from msgspec import Struct
 from testinfra.backend import base, ssh
 
 from seatrial.core.errors import UsageError, did_you_mean
+from seatrial.core.structs import as_dict
 from seatrial.transport.channel import REMOTE_SHELL, Channel, ProcessChannel
 from seatrial.transport.srun import SrunBackend
 
 CONNECT_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class SshOptions:
+class SshOptions(Struct, frozen=True):
     connection: str | None = None
     ssh_config: str | None = None
     ssh_identity_file: str | None = None
@@ -64,7 +64,7 @@ class OpenSshBackend(ssh.SshBackend):
 def backend_for(address: str, options: SshOptions) -> base.BaseBackend:
     """Return the backend that the address or the options name. The default is OpenSSH if installed, else paramiko."""
     host, keywords = testinfra.backend.parse_hostspec(address)
-    keywords = {name: value for name, value in vars(options).items() if value} | keywords
+    keywords = {name: value for name, value in as_dict(options).items() if value} | keywords
     timeout = keywords.setdefault("timeout", CONNECT_SECONDS)
     if not str(timeout).isdecimal():
         raise UsageError(f"timeout={timeout} in a host's URL: it must be a whole number of seconds")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from seatrial.core.host_errors import HostError
+from seatrial.core.regex import regex
 
 #: Printed by sshd, PAM or the login shell, so the host was reached. A site's banner may mention the same things.
 _ACCOUNT = (
@@ -37,7 +38,7 @@ _CONNECTION = (
     (r"open failed", HostError.BEHIND_JUMP_HOST),
 )
 # The client's messages when sshd's MaxStartups limit is hit, on the host or on a jump host.
-_THROTTLED = re.compile(r"kex_exchange_identification|Exceeded MaxStartups|reading SSH protocol banner")
+_THROTTLED = regex(r"kex_exchange_identification|Exceeded MaxStartups|reading SSH protocol banner")
 #: ssh exits with 255 for its own errors, sshpass with 5 and 6; any other code is the remote command's.
 _CLIENT_CODES = (255, 5, 6)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 
 from seatrial.core.host_errors import HostError
 from seatrial.core.masking import mask
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.transport import utilities
 from seatrial.transport.script import Script
 from seatrial.transport.sudo import classify_refusal

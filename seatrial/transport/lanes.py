@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.probe import Probe
 
@@ -14,8 +15,7 @@ SLOW_SECONDS = 30
 MAX_LANES = 6
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     """What one shell runs: `first`, and then the `foreground` and each lane side by side."""
 
     first: Sequence[Probe]

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from seatrial.core.host_errors import HostError
@@ -18,6 +17,7 @@ from seatrial.core.masking import mask
 from seatrial.core.model import Evidence, HostEvidence, Target
 from seatrial.core.probe import Probe
 from seatrial.core.signals import SIGNAL_POLL_SECONDS
+from seatrial.core.structs import replace
 from seatrial.transport import causes
 from seatrial.transport import script as scripts
 from seatrial.transport.backends import SshOptions, backend_for, open_channel

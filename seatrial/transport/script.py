@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from shlex import quote
+
+from msgspec import Struct
 
 from seatrial.core.probe import Probe
 from seatrial.transport import lanes, utilities
@@ -16,8 +17,7 @@ from seatrial.transport import lanes, utilities
 SUDO_SECONDS = 40
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     text: str
     mark: str
     probes: Sequence[Probe]

@@ -16,9 +16,10 @@ from testinfra.backend.base import HostSpec
 
 from seatrial.core.errors import UsageError
 from seatrial.core.files import read_text
+from seatrial.core.regex import regex
 
-_INCLUDE = re.compile(r"\s*include[\s=]+(.*)", re.IGNORECASE)
-_BLOCK = re.compile(r"\s*(host|match)[\s=]", re.IGNORECASE)
+_INCLUDE = regex(r"\s*include[\s=]+(.*)", re.IGNORECASE)
+_BLOCK = regex(r"\s*(host|match)[\s=]", re.IGNORECASE)
 _MAX_INCLUDE_DEPTH = 16
 
 

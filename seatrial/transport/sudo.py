@@ -8,12 +8,12 @@ import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Refusal:
+
+class Refusal(Struct, frozen=True):
     cause: str
     remedy: str
 

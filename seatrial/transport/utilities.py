@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from seatrial.core.model import Evidence
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 
 _PACKAGES = {
     "coreutils": "base64 basename cat chmod chown comm cp cut date dd df dirname du env expr head id install ln ls "
@@ -30,9 +31,9 @@ _BEFORE_A_COMMAND = (
     r"|(?<![\w-])(?:if|elif|then|else|while|until|do|!|exec|nohup|setsid) "
     r"|\b(?:xargs|timeout|nice|env|stdbuf)(?: -\S+| [A-Z]+| [\d$\"]\S*)* )"
 )
-_USED = re.compile(rf"{_BEFORE_A_COMMAND}[ \t]*(?:\w+=\S* )*(?={_NAME}(?:[ \t]+[^=\s]|[ \t]*(?:[;|)`]|$)))", re.M)
-_OPTIONAL = re.compile(rf"\b(?:command -v|which|type) {_NAME}\b")
-_NOT_FOUND = re.compile(r"(?:\bsh|: (?:line )?\d+): (?:exec: |eval: )?([\w./+-]{1,200}): (?:command )?not found$", re.M)
+_USED = regex(rf"{_BEFORE_A_COMMAND}[ \t]*(?:\w+=\S* )*(?={_NAME}(?:[ \t]+[^=\s]|[ \t]*(?:[;|)`]|$)))", re.M)
+_OPTIONAL = regex(rf"\b(?:command -v|which|type) {_NAME}\b")
+_NOT_FOUND = regex(r"(?:\bsh|: (?:line )?\d+): (?:exec: |eval: )?([\w./+-]{1,200}): (?:command )?not found$", re.M)
 
 
 @lru_cache(maxsize=512)

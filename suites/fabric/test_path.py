@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from seatrial.checks import Findings, Fleet, Maximum, Minimum, Trials, check
 from seatrial.core.model import Trial
+from seatrial.core.structs import replace
 from seatrial.load.pairs import ssh
 from seatrial.load.pairs.settings import TCP_FLOOR
 from seatrial.suites.rules import iperf3, ping

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from seatrial.checks import Expect, Findings, Key, Trait, check
 from seatrial.core.errors import NotApplicable
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.environment import KERNEL_CMDLINE, KERNEL_MODULES
 from seatrial.fixtures.host.pcie import PciTree
 from seatrial.parsers.environment import Environment

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from seatrial.checks import Findings, Trait, check
 from seatrial.core.errors import NotApplicable
 from seatrial.core.model import Finding, Part
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.nccl_variables import NcclNetwork
 from seatrial.parsers.nccl.variables import Assignment, Listing
 from seatrial.suites.rules.nccl.settings import RULES, bad_settings

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.checks import Baseline, Expect, Findings, Key, check
 from seatrial.core.errors import NotApplicable
 from seatrial.core.model import Part, Status
+from seatrial.core.regex import regex
 from seatrial.fixtures.host.counters import Window
 from seatrial.fixtures.host.pcie import PciTree
 from seatrial.parsers.pci_links import PciErrors, PciLink
@@ -21,11 +23,10 @@ MAX_CORRECTED_PER_HOUR = 60
 _RESEAT = "Power off the node, and reseat the device and its riser or cable. If the fault persists, replace them."
 _HARDWARE_BASIS = "the hardware's own report"
 # These GPUs talk to their CPU over NVLink; their PCIe link status is meaningless.
-_SUPERCHIP = re.compile(r"GB10\b|G[BH][23]00|\b(?:2e12|2941|2342|2348)\b")
+_SUPERCHIP = regex(r"GB10\b|G[BH][23]00|\b(?:2e12|2941|2342|2348)\b")
 
 
-@dataclass(frozen=True)
-class _LinkSpec:
+class _LinkSpec(Struct, frozen=True):
     """A link to check, with the width and speed that both its ends support."""
 
     link: PciLink

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from datetime import datetime, timezone
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,6 +11,7 @@ from seatrial.checks import Expect, Findings, Trait, check
 from seatrial.core.errors import NotApplicable
 from seatrial.core.files import read_table
 from seatrial.core.model import Evidence, Part
+from seatrial.core.regex import regex
 from seatrial.fixtures.host.system import MAX_SKEW, SERVICES, START_FWUPD
 from seatrial.parsers.environment import Environment
 from seatrial.parsers.fwupd import Firmware
@@ -19,7 +19,7 @@ from seatrial.parsers.identity import Identity
 from seatrial.parsers.system_state import STUCK_SECONDS, Clock, Limit, Updates
 
 MAX_LIMIT_PERCENT = 90
-_NEEDS_REBOOT = re.compile(r"linux-(image|modules)|nvidia|mlnx|doca")
+_NEEDS_REBOOT = regex(r"linux-(image|modules)|nvidia|mlnx|doca")
 
 
 def test_clock(

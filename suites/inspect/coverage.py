@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
@@ -13,6 +12,8 @@ from seatrial.core.host_errors import connection_remedy
 from seatrial.core.majority import Majority, majority
 from seatrial.core.masking import mask
 from seatrial.core.model import CONNECTION, CheckResult, Finding, Status, worst
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.sections import Section, hosts
 from seatrial.parsers.sections.reports import BUG_REPORT
 from seatrial.parsers.sections.tools import JOB, tool_named
@@ -23,17 +24,15 @@ Fixtures = Mapping[str, Any]
 _SSH_FAILED = 255
 #: The exit codes of `timeout` and of a command that a signal ended.
 _KILLED = (124, *range(129, 160))
-_NOT_INSTALLED = re.compile(r"command not found|: not found|' not found|failed to run command|No such file or dir")
-_TOOL_FAILED = re.compile(
+_NOT_INSTALLED = regex(r"command not found|: not found|' not found|failed to run command|No such file or dir")
+_TOOL_FAILED = regex(
     r"^.{0,200}(?:\^C|Killed|Terminated|Segmentation fault|Aborted|core dumped|(?i:fail|error|denied|not permitted"
     r"|timed out|unable to|could not|cannot)).{0,200}",
     re.MULTILINE,
 )
-_SSH_ERROR = re.compile(
-    r"ssh:|Permission denied \(|Host key verif|Connection (?:closed|reset|timed)|kex_exchange|pam_slurm"
-)
-_SOME_GPUS = re.compile(r" -i ?\d| --id\b|\| *(?:head|tail)\b")
-_SOME_PORTS = re.compile(r"\b(?:ibstat(?:us)?|ibv_devinfo)\b.*(?:\b(?:mlx|roce|ibp)\w*\d| -d\b|\|)")
+_SSH_ERROR = regex(r"ssh:|Permission denied \(|Host key verif|Connection (?:closed|reset|timed)|kex_exchange|pam_slurm")
+_SOME_GPUS = regex(r" -i ?\d| --id\b|\| *(?:head|tail)\b")
+_SOME_PORTS = regex(r"\b(?:ibstat(?:us)?|ibv_devinfo)\b.*(?:\b(?:mlx|roce|ibp)\w*\d| -d\b|\|)")
 #: A restart does not explain these away.
 _HARDWARE_CHECKS = ("kernel.xid", "kernel.sxid", "kernel.mce")
 _RUN_AGAIN = "Run the command again on that host, and keep its errors too (2>&1)."

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 from seatrial.checks import Findings, kind
+from seatrial.core.regex import regex
 from seatrial.suites.rules.job import JobEvidence, triage
 from seatrial.suites.rules.job.result import Triage
 
 # A launcher's own lines. NCCL's log and nccl-tests' table have kinds of their own.
-_LAUNCHER = re.compile(
+_LAUNCHER = regex(
     r"\bsrun: (?:error|Job step|Terminating)|\bslurmstepd(?:-[\w.-]+)?: error: "
     r"|\*\*\* (?:STEP|JOB) \S+ ON \S+ CANCELLED"
     r"|torch[./]distributed[./](?:elastic|run\b|launch)|ChildFailedError|ProcessRaisedException|ProcessExitedException"
@@ -19,9 +18,9 @@ _LAUNCHER = re.compile(
     r"|ray\.exceptions\.\w+Error|BAD TERMINATION OF ONE|Received sigquit from a child"
 )
 # One rank's lines, without the launcher's.
-_RANK = re.compile(r"\[(?:rank|default)\d+\]:|\[[\d: -]{20}TP\d+\]|<std(?:out|err)>:")
-_FAILURE = re.compile(r"Traceback \(most recent call last\)|CUDA error: |Fatal Python error")
-_LOST_ADDRESS = re.compile(r"Got completion from peer (?:::ffff:)?([\d.]{7,15})<")
+_RANK = regex(r"\[(?:rank|default)\d+\]:|\[[\d: -]{20}TP\d+\]|<std(?:out|err)>:")
+_FAILURE = regex(r"Traceback \(most recent call last\)|CUDA error: |Fatal Python error")
+_LOST_ADDRESS = regex(r"Got completion from peer (?:::ffff:)?([\d.]{7,15})<")
 _OVER_NCCL_LOG, _UNDER_NCCL_LOG = 92, 58
 
 

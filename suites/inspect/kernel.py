@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from seatrial.checks import kind
 from seatrial.core.errors import ParseError
+from seatrial.core.structs import replace
 from seatrial.parsers.kernel import lines
 from seatrial.parsers.kernel.events import KernelLog
 from seatrial.parsers.kernel.log import parse

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 
 from seatrial.checks import Findings, kind
+from seatrial.core.regex import regex
 from seatrial.fixtures.host.pcie import PciTree
 from seatrial.parsers import lspci
 from seatrial.parsers.pci_links import PciLink
 
-_DATA_DIRECT = re.compile(r"Data Direct|15b3:2100|Mellanox.* Device 2100")
+_DATA_DIRECT = regex(r"Data Direct|15b3:2100|Mellanox.* Device 2100")
 
 
 def _gpudirect_ports(tree: PciTree) -> list[PciLink]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from seatrial.checks import Findings, kind
+from seatrial.core.structs import replace
 from seatrial.parsers import ping
 from seatrial.parsers.ping import Ping
 from seatrial.suites.rules.ping import ETHERNET_PAYLOAD, diagnose

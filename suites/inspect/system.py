@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from seatrial.checks import Findings, kind
+from seatrial.core.regex import regex
 from seatrial.fixtures.host.storage import writable_file_systems
 from seatrial.parsers import df, dmidecode, fwupd
 from seatrial.parsers.dmidecode import Dmi
@@ -14,7 +13,7 @@ _STATUS_FIELDS = ("Status", "Boot-up State", "Power Supply State", "Thermal Stat
 _FAULT_WORDS = ("critical", "non-recoverable", "disabled by bios", "hardware failure", "failed to load")
 _NO_ERROR = (None, "OK", "Other", "<OUT OF SPEC>")
 # In linuxhw/DMI, about half of the ProLiants up to Gen8 give a failed boot status, and no later one does.
-_UNRELIABLE_BOOT_STATUS = re.compile(r"ProLiant .{0,40}\b(G[1-7]p?|Gen8)\b")
+_UNRELIABLE_BOOT_STATUS = regex(r"ProLiant .{0,40}\b(G[1-7]p?|Gen8)\b")
 
 
 def _judge_statuses(tables: Dmi, findings: Findings) -> None:

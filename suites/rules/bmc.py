@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
+from msgspec import Struct
+
 from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.regex import regex
 from seatrial.parsers.ipmitool import BmcEvent
 
 LOG_STOPPED = ("Log full", "All event logging disabled")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     event: str
     severity: Status
     remedy: str

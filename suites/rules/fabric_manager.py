@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from seatrial.checks import Findings
 from seatrial.core.files import read_table
@@ -20,8 +21,7 @@ _NAME = "Fabric Manager"
 _READ_LOG = "Read /var/log/fabricmanager.log and `journalctl -u nvidia-fabricmanager` for the cause."
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(Struct, frozen=True):
     pattern: str
     severity: str
     message: str

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from seatrial.checks.trial_result import Sample, Symptom, TrialResult
 from seatrial.core.hostnames import fold
 from seatrial.core.majority import majority
 from seatrial.core.model import Evidence, Finding, Part, Status, Trial
+from seatrial.core.structs import replace
 from seatrial.core.text import aligned
 from seatrial.load.pairs.localise import Blame, Endpoint, FaultIsolator, Scope
 from seatrial.load.pairs.ports import ALL_RAILS

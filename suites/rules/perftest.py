@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from seatrial.checks.trial_result import Sample, Symptom, TrialResult
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Evidence, Finding, Status, Trial
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.load.pairs.perftest import CUDA_ERROR, DEFAULT_PORT
 from seatrial.parsers import perftest
 from seatrial.parsers.perftest import PerftestRun
@@ -21,7 +22,7 @@ _NO_SERVER = (
     f"Start the server first. If it was listening, open its TCP port ({DEFAULT_PORT} unless -p) to the client, "
     "and ping its address."
 )
-_NO_SRD = re.compile(r"SRD (?:not detected|connection only)")
+_NO_SRD = regex(r"SRD (?:not detected|connection only)")
 _NEEDS_SRD = "Build perftest from source: EFA needs a build that can write over SRD, which Debian 12's cannot."
 #: Errors that stop the test before it uses the link, each with its remedy.
 _SETUP_ERRORS = (

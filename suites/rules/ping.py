@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from seatrial.checks.trial_result import Grade, Sample, Symptom, TrialResult
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Status, Trial
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.parsers import ping
 from seatrial.parsers.ping import Ping
@@ -15,7 +16,7 @@ from seatrial.suites.rules.pairs import interrupted
 
 #: The largest payload that fits the default MTU of 1500.
 ETHERNET_PAYLOAD = 1472
-_UNREACHABLE = re.compile(r"unreachable|no route|is down|time(d )?out|no answer|exceeded", re.IGNORECASE)
+_UNREACHABLE = regex(r"unreachable|no route|is down|time(d )?out|no answer|exceeded", re.IGNORECASE)
 _CHECK_CABLE = "Check the port's error counters; reseat the cable, then swap it, the transceiver or the switch port."
 
 

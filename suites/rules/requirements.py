@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.checks import HostView
 from seatrial.fixtures.host.network_traits import TOTAL
@@ -13,8 +14,7 @@ from seatrial.fixtures.host.network_traits import TOTAL
 _Read = Callable[[Any], Iterable[object]]
 
 
-@dataclass(frozen=True)
-class Requirement:
+class Requirement(Struct, frozen=True):
     key: str
     #: For a buyer, with the unit and the direction of a limit.
     title: str

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from seatrial.checks import Expect, Key, fixture
 from seatrial.core.errors import NeedsSudo, NeedsTool, NotApplicable, NoVerdict, Unknown, Unsupported
 from seatrial.core.model import CONNECTION, Finding, Status
+from seatrial.core.structs import replace
 from seatrial.parsers.environment import Environment
 from seatrial.parsers.gpu_devices import GpuAccess
 from seatrial.parsers.sysfs.pci import PciDevice
@@ -49,8 +51,7 @@ def _is_out_of_reach(check_id: str) -> bool:
     return _is_among(check_id, _OF_THE_HOST) and check_id not in _OF_THE_CONTAINER
 
 
-@dataclass(frozen=True)
-class Tenant:
+class Tenant(Struct, frozen=True):
     """Someone who rents a whole machine, or a virtual one."""
 
     provider: str
@@ -65,8 +66,7 @@ class Tenant:
         return reason
 
 
-@dataclass(frozen=True)
-class ContainerTenant(Tenant):
+class ContainerTenant(Tenant, frozen=True):
     #: As "a container with 2 of the host's 8 GPUs".
     container: str
 

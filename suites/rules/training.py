@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.checks import Findings
 from seatrial.core.hostnames import fold
@@ -31,8 +32,7 @@ _CHECK_NETWORK = "See the results of fabric.nccl_all_reduce and rdma.* on these 
 _CHECK_SPEED = "Check its clocks, temperature and power limit under load (stress.gpu), and the load on the host's CPUs."
 
 
-@dataclass(frozen=True)
-class HostTraining:
+class HostTraining(Struct, frozen=True):
     """One host's part in the training runs."""
 
     host: str

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from seatrial.checks import Expect, Expected, Findings, Key, Minimum, Origin, Trials, check
 from seatrial.core.errors import NotApplicable, ParseError, Unknown
 from seatrial.core.model import Finding, Status, Trial
+from seatrial.core.structs import replace
 from seatrial.load.stress.devices import Device
 from seatrial.parsers import perftest
 from seatrial.parsers.gpu_payload import PayloadRun

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from seatrial.checks import Expect, Expected, Findings, Key, Minimum, Trials, check
@@ -12,6 +11,7 @@ from seatrial.checks.view import as_no_verdict
 from seatrial.core.errors import NotApplicable, NoVerdict, ParseError, Unknown, Unsupported
 from seatrial.core.gpu import Gpu
 from seatrial.core.model import Target, Trial
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.gpu_slots import Slots
 from seatrial.load.stress.devices import Device
 from seatrial.load.stress.launch import Launcher

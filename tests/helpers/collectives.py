@@ -1,8 +1,8 @@
 """Hosts and steps for tests of collectives, with no lab."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
+from seatrial.core.structs import replace
 from seatrial.load.nccl.schedule import CollectiveTest
 from seatrial.load.nccl.steps import Node, step_among
 from seatrial.load.networks import INFINIBAND, ROCE

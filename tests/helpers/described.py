@@ -1,12 +1,12 @@
 """Hosts described by the values of their fixtures, for testing the rules of network checks without the lab."""
 
-from dataclasses import replace
 from ipaddress import IPv4Address
 from types import SimpleNamespace
 
 import pytest
 
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.parsers.identity import Identity
 from seatrial.parsers.sysfs.net import Interface
 from seatrial.parsers.sysfs.pci import PciDevice

@@ -1,9 +1,9 @@
 """What the tests of `seatrial fix` share."""
 
 import contextlib
-import dataclasses
 import re
 
+from seatrial.core.structs import replace
 from seatrial.run.hosts import resolve_hosts
 from seatrial.run.options import HostOptions
 from seatrial.tools.fixes.catalogue import FIXES
@@ -79,7 +79,7 @@ def cut_off(survey, cuts):
             end = command.index("\n", command.index(cut)) if "begin" in cut else command.index(cut)
             run(host, f"{command[:end]}\nexit\n{command[end:]}", *arguments, **options)
         evidence = run(host, "true" if host in lost else command, *arguments, **options)
-        return dataclasses.replace(evidence, cut_off="dropped the connection") if host in lost else evidence
+        return replace(evidence, cut_off="dropped the connection") if host in lost else evidence
 
     connections.run = run_until_lost
     return survey

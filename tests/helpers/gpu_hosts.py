@@ -1,10 +1,9 @@
 """Hosts made from the lab's machines, with the output that their GPU tools would print. Nothing is booted."""
 
-from dataclasses import replace
-
 from seatrial.checks import judge
 from seatrial.checks.sources import SOURCES
 from seatrial.core.model import Evidence
+from seatrial.core.structs import as_dict, replace
 from seatrial.run.catalogue import built_in_checks
 from tests.helpers.hosts import HOUR, Host, views_of
 from tests.helpers.listings import listing
@@ -82,7 +81,7 @@ def view_of(machine, expect=None, peers=(), before=None, hours_ago=1, mode=None,
     subject = replace(host_of(machine, **probes), earlier=before and host_of(before), seconds_ago=hours_ago * HOUR)
     hosts = [*(host_of(peer) for peer in peers if peer.name != machine.name), subject]
     hosts = [replace(each, expect=expect or {}, target={"earlier_hardware": earlier_hardware}) for each in hosts]
-    return views_of(*hosts, checks=GPU_CHECKS, **(vars(mode) if mode else {}))[-1]
+    return views_of(*hosts, checks=GPU_CHECKS, **(as_dict(mode) if mode else {}))[-1]
 
 
 def judged(check, machine, **options):

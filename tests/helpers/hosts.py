@@ -7,12 +7,13 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from seatrial.checks import Fleet, HostView, judge
 from seatrial.checks.expectations import Mode
 from seatrial.checks.trials import LoadLog
 from seatrial.core.model import Evidence, HostEvidence, Target, Trial
+from seatrial.core.structs import replace
 from seatrial.run.catalogue import built_in_checks
 
 HOUR, DAY = 3600, 86400

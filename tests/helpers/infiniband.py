@@ -1,12 +1,12 @@
 """Sample InfiniBand fabrics, and helpers for running `seatrial fabric`."""
 
 import json
-from dataclasses import replace
 
 from click.testing import CliRunner
 
 from seatrial.cli import main
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.load.infiniband import diags
 from seatrial.load.infiniband.burn.plan_file import read_plan
 from seatrial.load.infiniband.diags import HostPort

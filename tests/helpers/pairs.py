@@ -1,13 +1,12 @@
 """Runs the product's planning and rules for tests between pairs, on values that a test supplies."""
 
-from dataclasses import replace
-
 from benchmarks.localisation import FakeSession, all_together
 from seatrial.checks import Expect, Expected, Findings, Fleet, Trials
 from seatrial.checks.expectations import Mode
 from seatrial.checks.trial_result import Sample, Symptom, TrialResult
 from seatrial.checks.trials import LoadLog
 from seatrial.core.model import HostEvidence, Target
+from seatrial.core.structs import replace
 from seatrial.inventory.profiles import built_in_profiles
 from seatrial.load.pairs.ports import Port
 from seatrial.load.pairs.results import PairResults

@@ -1,10 +1,10 @@
 """Judges the stress checks on made-up trials of the lab's machines, without booting them."""
 
 import json
-from dataclasses import replace
 from itertools import permutations
 
 from seatrial.core.model import Evidence, Trial
+from seatrial.core.structs import replace
 from tests.helpers import listings
 from tests.helpers.gpu_hosts import host_of
 from tests.helpers.hosts import fixture_value, judge_host, views_of

@@ -1,10 +1,10 @@
 """Acceptance under pytest, over real SSH, on hosts whose nvidia-smi is NVIDIA's own in three driver versions."""
 
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
+from seatrial.core.structs import replace
 from tests.helpers import running
 from tests.lab import Lab, Machine
 from tests.lab.machine import all_faults

@@ -5,12 +5,13 @@ import re
 import shlex
 import subprocess
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from seatrial.core.errors import ParseError, UsageError
+from seatrial.core.structs import replace
 from seatrial.load.infiniband.burn.commands import Commands
 from seatrial.load.infiniband.burn.config import BurnConfig
 from seatrial.load.infiniband.burn.plan import plan_burn

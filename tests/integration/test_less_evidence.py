@@ -3,7 +3,7 @@
 import json
 import re
 import tempfile
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from seatrial.core.model import Shard
+from seatrial.core.structs import replace
 from seatrial.reporting.campaign import Campaign
 from seatrial.reporting.results import Results
 from seatrial.reporting.verdict import certificate_title

@@ -1,11 +1,11 @@
 """The `mtu` fix: which ends it changes, and when it changes none."""
 
-import dataclasses
 import json
 
 import pytest
 
 from seatrial.core.errors import UsageError
+from seatrial.core.structs import replace
 from seatrial.tools.fixes.change import apply, prepare, prepare_undo, undo
 from seatrial.tools.fixes.host import HostSnapshot
 from tests.helpers import needs
@@ -80,9 +80,7 @@ def test_mtu_refuses_where_it_cannot_save_the_mtu_of_that_interface_alone():
         for machine, reason in zip(machines, reasons, strict=False):
             assert reason in str(change.refusals[machine.name])
         assert (change.active_hosts, sound.name in change.refusals) == ([], False)
-        conflicting = [
-            dataclasses.replace(t, expect={"fabric.mtu": 9000 + n}) for n, t in enumerate(survey.targets[3:])
-        ]
+        conflicting = [replace(t, expect={"fabric.mtu": 9000 + n}) for n, t in enumerate(survey.targets[3:])]
         assert "different MTUs" in str(prepare(HostSnapshot(survey.fix, conflicting, survey.connections)).refusals)
 
 

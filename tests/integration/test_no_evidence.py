@@ -1,13 +1,12 @@
 """Missing or corrupt evidence gives neither a pass nor a failure. Each probe of a healthy host is corrupted in turn."""
 
-from dataclasses import replace
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial.checks import Fleet, judge
 from seatrial.checks.sources import closure
+from seatrial.core.structs import replace
 from seatrial.run.catalogue import built_in_checks
 from seatrial.run.collect import fact_names
 from seatrial.run.folder import RunFolder

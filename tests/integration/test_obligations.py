@@ -1,13 +1,13 @@
 """What a host owes: a part that is missing or cannot be tested is never "not applicable"."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from seatrial.checks import Fleet, judge
 from seatrial.checks.expectations import KEYS, Mode
 from seatrial.core.model import Target, Waiver
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.accelerators import other_accelerators
 from seatrial.parsers.sysfs.pci import PciDevice
 from seatrial.run.catalogue import built_in_checks

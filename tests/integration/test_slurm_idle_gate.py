@@ -1,7 +1,6 @@
 """Which nodes of a real Slurm may be loaded over SSH, and what the ranks that srun starts there are given."""
 
 import shlex
-from dataclasses import replace
 
 import pytest
 
@@ -9,6 +8,7 @@ from seatrial.checks import Expect
 from seatrial.checks.expectations import Mode
 from seatrial.checks.sources import SOURCES
 from seatrial.core.model import Evidence, Target
+from seatrial.core.structs import replace
 from seatrial.parsers import slurm
 from seatrial.run.catalogue import built_in_checks
 from tests.helpers import running

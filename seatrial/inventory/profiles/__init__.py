@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.files import read_table
 
@@ -16,8 +17,7 @@ PARTIAL = "-partial"
 GENERIC = "pcie"
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Struct, frozen=True):
     name: str
     title: str
     match: Mapping[str, Any]

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from msgspec import Struct
+
 from seatrial.core.errors import NoVerdict, ParseError, Unknown, Unsupported
 from seatrial.core.model import Evidence
 from seatrial.parsers.infiniband import counters as ib_counters
@@ -32,8 +34,7 @@ _TRIES_PER_DEVICE = 2
 _VIRTUAL_FUNCTION = "client_register for mgmt"
 
 
-@dataclass(frozen=True)
-class HostPort:
+class HostPort(Struct, frozen=True):
     """An InfiniBand port of an inventory host."""
 
     host: str

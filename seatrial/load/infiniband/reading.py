@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from seatrial.core.errors import NotShown, NoVerdict, UsageError
 from seatrial.parsers.infiniband.cabling_plan import PlannedCable, PlannedEnd
@@ -13,16 +14,14 @@ from seatrial.parsers.infiniband.counters import Counters
 from seatrial.parsers.infiniband.topology import Cable, Port, Topology, kind_of, short_name
 
 
-@dataclass(frozen=True)
-class CounterBaseline:
+class CounterBaseline(Struct, frozen=True):
     counters: Counters
     seconds_ago: float = 0
     #: It comes from an earlier run, which already reported these counts.
     reported: bool = True
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True, dict=True):
     topology: Topology | None = None
     errors: Counters | None = None
     baseline: CounterBaseline | None = None

@@ -5,10 +5,13 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from seatrial.core.errors import NoVerdict
 from seatrial.core.model import Trial
+from seatrial.core.structs import as_dict, replace
 from seatrial.load.infiniband import diags
 from seatrial.load.infiniband.diags import HostPort, RunAsRoot
 from seatrial.load.infiniband.reading import CounterBaseline, Reading, split_by_fabric
@@ -39,7 +42,7 @@ def scan_fabrics(
         setup = {
             "through": astuple(fabric.through),
             "attachments": [astuple(port) for port in host_ports if port.host in hosts],
-            "lost": [list(map(asdict, cable)) for cable in topology.dead_cables(dict.fromkeys(cables))],
+            "lost": [list(map(as_dict, cable)) for cable in topology.dead_cables(dict.fromkeys(cables))],
             "plan": [astuple(cable) for cable in planned],
             "read_at": time.time(),
         }
@@ -102,8 +105,7 @@ class FabricScan:
         return hosts
 
 
-@dataclass(frozen=True)
-class Fabrics:
+class Fabrics(Struct, frozen=True):
     """The fabrics that were scanned through one host."""
 
     readings: Sequence[Reading]

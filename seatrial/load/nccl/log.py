@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import replace
-
 from seatrial.core.model import Evidence
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 
-_LOG_DETAIL = re.compile(
+_LOG_DETAIL = regex(
     r'NCCL INFO (?!.*(?:NET/|[Nn]etwork|Init |version|comm |Connected all|NCCL_IB|libibverbs|nvls channels|\{"event"))'
 )
 

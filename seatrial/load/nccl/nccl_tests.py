@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from shlex import join, quote
+
+from msgspec import Struct
 
 from seatrial.checks import Expect
 from seatrial.core.model import Evidence
+from seatrial.core.regex import regex
 from seatrial.load import Session
 from seatrial.load.nccl.log import trimmed
 from seatrial.load.nccl.steps import Step
@@ -23,7 +24,7 @@ from seatrial.parsers import imex, slurm
 
 TOOL = "nccl-tests"
 _DEFAULT_FOLDERS = '"$HOME"/nccl-tests/build:/opt/nccl-tests/build:/opt/nccl_tests/build'
-RANK_STARTED = re.compile(r"seatrial: rank (\d{1,9}) is on (\S+)")
+RANK_STARTED = regex(r"seatrial: rank (\d{1,9}) is on (\S+)")
 _GUARDING = "seatrial: guarding"
 _STEP_BYTES = 1024
 #: MPI only bootstraps the ranks. With plain TCP, a fault in UCX cannot be mistaken for one in the fabric.
@@ -55,8 +56,7 @@ program=$(PATH={path}; command -v {operation}_perf_mpi || command -v {operation}
     return join([*expect.setting(settings.RANK_PREFIX).split(), "sh", "-c", script])
 
 
-@dataclass(frozen=True)
-class NcclTests:
+class NcclTests(Struct, frozen=True):
     #: What the launcher calls each host.
     names: Mapping[str, str]
     #: The options with which srun reaches our allocation or reservation. With none, mpirun starts the ranks.

@@ -6,12 +6,14 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
+from msgspec import Struct
+
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.load import Job, Session
 from seatrial.load.nccl.log import trimmed
 from seatrial.load.nccl.steps import Step
@@ -26,8 +28,7 @@ _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class PyTorch:
+class PyTorch(Struct, frozen=True, dict=True):
     launchers: Mapping[str, Launcher]
 
     @cached_property

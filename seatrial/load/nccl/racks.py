@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+
+from msgspec import Struct
 
 from seatrial.checks import Limit
 from seatrial.core.model import Trial
@@ -32,8 +33,7 @@ class Stage(str, Enum):
     RACK = "rack"
 
 
-@dataclass(frozen=True)
-class RackTest:
+class RackTest(Struct, frozen=True):
     #: The trays of each clique, in slot order, by the rack's name.
     racks: Mapping[str, Sequence[str]]
     nodes: Mapping[str, Node]

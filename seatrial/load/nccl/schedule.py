@@ -5,9 +5,10 @@ from __future__ import annotations
 import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, zip_longest
+
+from msgspec import Struct
 
 from seatrial.checks import Expect, Limit
 from seatrial.core.model import Trial
@@ -36,8 +37,7 @@ def groups_of(hosts: Sequence[str], size: int, iteration: int) -> list[list[list
     return rounds
 
 
-@dataclass(frozen=True)
-class CollectiveTest:
+class CollectiveTest(Struct, frozen=True):
     operation: str
     rails: Mapping[str, Sequence[Port]]
     nodes: Mapping[str, Node]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
+from msgspec import Struct, field
+
 from seatrial.checks import Expect, Expected, Limit, Origin
+from seatrial.core.structs import replace
 from seatrial.load.networks import NCCLS_CHOICE
 from seatrial.load.pairs import settings
 from seatrial.load.pairs.ports import ALL_RAILS, Port
@@ -31,8 +33,7 @@ _PEER_FRACTION_ON_CPU = 0.5
 _FLOORS = {"all_reduce": settings.ALL_REDUCE, "all_gather": settings.ALL_GATHER, "alltoall": settings.ALLTOALL}
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct, frozen=True):
     """What planning knows of a host."""
 
     contact: Contact
@@ -56,8 +57,7 @@ class Node:
         return len(self.gpus)
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(Struct, frozen=True):
     """One host's part in a step."""
 
     host: str
@@ -75,8 +75,7 @@ class Member:
         return PLUGINS[self.ports[0].plugin].set_up if self.ports and self.ports[0].plugin else ""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     operation: str
     #: A rail's name, or `ALL_RAILS`.
     rail: str

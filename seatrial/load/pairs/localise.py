@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
 from enum import Enum
 from itertools import chain, groupby, islice
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from seatrial.checks.trial_result import Grade
 
@@ -43,8 +44,7 @@ Rails = Mapping[str, Sequence[Endpoint]]
 Pairing = list[Link]
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     link: Link
     grade: Grade
     round: int
@@ -70,8 +70,7 @@ class Scope(Enum):
     UNPROVEN = "unproven"
 
 
-@dataclass(frozen=True)
-class Blame:
+class Blame(Struct, frozen=True):
     scope: Scope
     readings: Sequence[Reading]
     #: For a switch or a rail, all the affected ends.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.load.servers import announcing
 
@@ -13,8 +14,7 @@ DEFAULT_PORT = 18515
 CUDA_ERROR = r"CUDA|libcuda|cu[A-Z]|GPU context|DMA-BUF|init memory|Unsupported memory type"
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True):
     """One end of a test."""
 
     device: str
@@ -33,8 +33,7 @@ class Side:
     traffic_class: int | None = None
 
 
-@dataclass(frozen=True)
-class Perftest:
+class Perftest(Struct, frozen=True):
     """What both ends must agree on. Tests that share a host at one time each need their own `tcp_port`."""
 
     tool: str = "ib_write_bw"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 from seatrial.checks import Expect, Expected, Limit, Origin
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Evidence
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.load import Session
 from seatrial.load.networks import EFA
 from seatrial.load.pairs.perftest import CUDA_ERROR, Perftest
@@ -21,7 +21,7 @@ from seatrial.parsers import perftest
 _STARTUP_SECONDS = 40
 #: The fastest port that a CPU's PCIe Gen5 x16 link can fill.
 _HOST_MEMORY_GBIT_S = 400
-_NO_GPU_MEMORY = re.compile(rf"allocate MR|create IB resources|Data Direct is not supported|{CUDA_ERROR}")
+_NO_GPU_MEMORY = regex(rf"allocate MR|create IB resources|Data Direct is not supported|{CUDA_ERROR}")
 #: perftest polls on one core, whose other thread should be free.
 CPUS_PER_RAIL = 2
 #: The root complex, and a root port.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from seatrial.checks.trial_result import Grade, Sample, TrialResult
 from seatrial.core.errors import ParseError
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Trial
+from seatrial.core.structs import replace
 from seatrial.load.pairs.localise import Endpoint, Link, Reading
 
 #: A value that reaches this fraction of its bound may be noise, and needs more readings to count.

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
+
+from msgspec import Struct, field
 
 from seatrial.checks import Expected, Limit
 from seatrial.checks.trial_result import Grade
 from seatrial.core.errors import NotApplicable, Unknown
 from seatrial.core.model import CONNECTION, Evidence, Trial
+from seatrial.core.structs import replace
 from seatrial.load import Plan, Planning, Session
 from seatrial.load.pairs.localise import FOLLOW_UPS, FaultIsolator, Link, Pairing, Reading, with_other_partners
 from seatrial.load.pairs.ports import Port, hosts_of, rails_of
@@ -21,8 +23,7 @@ _CONNECT_SECONDS = 1
 _SPARE_PARTNERS = 3
 
 
-@dataclass(frozen=True)
-class Nominal:
+class Nominal(Struct, frozen=True):
     """A rail's rate and MTU, so that a port that came up degraded is not compared with itself."""
 
     rate_gbit_s: float | None
@@ -36,16 +37,14 @@ class Nominal:
         return cls(statistics.median_low(rates) if rates else None, max(mtus, default=None))
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(Struct, frozen=True):
     near: Port
     far: Port
     nominal: Nominal
     is_measured_twice: bool = False
 
 
-@dataclass(frozen=True)
-class Measured:
+class Measured(Struct, frozen=True):
     outputs: Mapping[str, Evidence]
     bound: Expected[float] | None = None
     setup: Mapping[str, Any] = field(default_factory=dict)

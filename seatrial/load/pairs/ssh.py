@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from shlex import join, quote
 
+from msgspec import Struct
+
 from seatrial.core.model import Evidence
+from seatrial.core.regex import regex
 
 #: Never prompt, and leave known_hosts unchanged.
 OPTIONS = "-o BatchMode=yes -o ConnectTimeout=8 -o UpdateHostKeys=no -o CheckHostIP=no -o ControlPath=none"
 TIMEOUT = 50
-_REACHED = re.compile(r"^reached (\S+)$", re.MULTILINE)
+_REACHED = regex(r"^reached (\S+)$", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Contact:
+class Contact(Struct, frozen=True):
     """How other hosts reach a host."""
 
     #: Its host name, then its addresses. Keys may have been set up for any one of them.

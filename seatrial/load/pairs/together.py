@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.load import Planning, Session
 from seatrial.load.pairs.ports import Port
 from seatrial.load.pairs.rounds import Batch, Pair

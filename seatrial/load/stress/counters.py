@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from seatrial.checks import Probe
 from seatrial.core.errors import NoVerdict
 from seatrial.core.model import Evidence, HostEvidence
+from seatrial.core.structs import replace
 from seatrial.parsers import ecc_counts, pci_links
 from seatrial.parsers.nvidia_smi import NVIDIA_SMI_SECONDS
 

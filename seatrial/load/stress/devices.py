@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from seatrial.core.gpu import Gpu
 from seatrial.core.model import Part
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 
-_LISTED = re.compile(r"\(UUID: ((GPU|MIG)-[\w/-]{1,80})\)")
+_LISTED = regex(r"\(UUID: ((GPU|MIG)-[\w/-]{1,80})\)")
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(Struct, frozen=True):
     uuid: str
     gpu: Gpu
     #: Its index among its GPU's MIG instances.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Evidence
@@ -14,8 +14,7 @@ from seatrial.parsers.gpu_payload import DRIVER, TORCH
 _SOFTWARE_CAUSES = (None, Cause.SETUP, Cause.NO_DEVICE)
 
 
-@dataclass(frozen=True)
-class Engine:
+class Engine(Struct, frozen=True):
     #: `TORCH` or `DRIVER`.
     name: str
     launcher: Launcher

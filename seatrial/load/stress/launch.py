@@ -7,12 +7,14 @@ import re
 import secrets
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from shlex import join, quote
 
+from msgspec import Struct
+
 from seatrial.checks import Expect, Setting
+from seatrial.core.regex import regex
 from seatrial.load.payloads.ptx import PTX
 from seatrial.parsers.imex import CHANNELS
 
@@ -22,7 +24,7 @@ IMAGE = Setting("image", str, "", "A Docker image with PyTorch, already on the h
 # The source is passed in the environment: no file is written, and `ps` stays readable.
 _SOURCE = "SEATRIAL_PAYLOAD"
 _BOOT = f'import os, sys; del sys.argv[0]; exec(compile(os.environ.pop("{_SOURCE}"), sys.argv[0], "exec"))'
-_PAYLOAD_IMPORT = re.compile(r"^from seatrial\.load\.payloads\.(\w+) import (?:\([^)]*\)|.*)$", re.MULTILINE)
+_PAYLOAD_IMPORT = regex(r"^from seatrial\.load\.payloads\.(\w+) import (?:\([^)]*\)|.*)$", re.MULTILINE)
 _ENVIRONMENT = {
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # nvidia-smi's order; CUDA's default is fastest first.
     "CUDA_CACHE_DISABLE": "1",  # These two would write under the user's home.
@@ -50,8 +52,7 @@ def shell_path(path: str) -> str:
     return f'"$HOME"/{quote(path[2:])}' if path.startswith("~/") else quote(path)
 
 
-@dataclass(frozen=True)
-class Launcher:
+class Launcher(Struct, frozen=True):
     python: str = PYTHON.default
     image: str = IMAGE.default
 

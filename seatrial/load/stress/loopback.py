@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.load import Session
 from seatrial.load.pairs.perftest import Perftest
@@ -16,8 +17,7 @@ _SET_UP_SECONDS, _START_SECONDS = 40, 4
 _MESSAGE_BYTES = 8 * 2**20
 
 
-@dataclass(frozen=True)
-class Loopbacks:
+class Loopbacks(Struct, frozen=True):
     #: Each port, with the number of the GPU on its PCIe switch.
     ports: Sequence[tuple[Port, int]]
     seconds_per_port: int

@@ -6,13 +6,15 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field
 
 from seatrial.checks import Probe
 from seatrial.core.gpu import Gpu
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Evidence, HostEvidence
+from seatrial.core.structs import replace
 from seatrial.load import Plan, Planning, Session, load
 from seatrial.load.nccl.log import trimmed
 from seatrial.load.stress import counters
@@ -28,8 +30,7 @@ _SAMPLE_SECONDS = 30
 _MIN_PROGRESS_SECONDS, _MAX_PROGRESS_SECONDS = 30, 600
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Struct, frozen=True):
     """What one host is to run."""
 
     #: Built on demand: payloads for thousands of hosts would exhaust the controller's memory.

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import threading
 import time
 from collections.abc import Mapping
 
 from seatrial.core.gpu import Gpu
 from seatrial.core.model import Evidence
+from seatrial.core.regex import regex
 from seatrial.parsers import gpu_samples
 from seatrial.parsers.gpu_samples import HW_THERMAL, Sample
 
@@ -21,7 +21,7 @@ _PAST_T_LIMIT_C = 2
 #: thermal zone of the board above 95 C.
 GB10_STOP_C, GB10_ZONE_STOP_C = 88, 95
 ZONES_COMMAND = "grep -sH . /sys/class/thermal/thermal_zone*/temp"
-_ZONE = re.compile(r"/sys/class/thermal/(thermal_zone\d{1,4})/temp:(-?\d{1,9})")
+_ZONE = regex(r"/sys/class/thermal/(thermal_zone\d{1,4})/temp:(-?\d{1,9})")
 #: A zone with no sensor may report an impossible temperature.
 _HIGHEST_REAL_C = 120
 

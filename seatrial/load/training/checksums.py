@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Literal
 
+from msgspec import Struct
+
 from seatrial.core.majority import majority
 from seatrial.load.training.runs import Place, Run
 
@@ -18,8 +20,7 @@ Stage = Literal["gradients", "weights"]
 _STAGES: tuple[Stage, Stage] = ("gradients", "weights")
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Struct, frozen=True):
     step: int
     stage: Stage
     #: The checksum of each rank that differs.

@@ -5,9 +5,10 @@ from __future__ import annotations
 import signal
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Trial
@@ -19,8 +20,7 @@ from seatrial.parsers.training import Failure, Rank, TrainingOutput
 Place = tuple[str, int]
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
+class Run(Struct, frozen=True, eq=False, dict=True):
     """One training run: of a node alone, or of a group."""
 
     #: Each host's trial. One is missing if the load was stopped.

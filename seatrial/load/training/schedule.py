@@ -6,8 +6,9 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
+
+from msgspec import Struct
 
 from seatrial.checks import Minimum, Setting
 from seatrial.load import Plan, Session
@@ -36,8 +37,7 @@ _NO_FLOOR = Minimum("bus_bandwidth_gbyte_s", "GB/s")
 Group = Sequence[str]
 
 
-@dataclass(frozen=True)
-class Trainer:
+class Trainer(Struct, frozen=True):
     """What one host trains with."""
 
     launcher: Launcher
@@ -45,8 +45,7 @@ class Trainer:
     gpus: Sequence[str]
 
 
-@dataclass(frozen=True)
-class TrainingTest:
+class TrainingTest(Struct, frozen=True):
     trainers: Mapping[str, Trainer]
     #: The sets of hosts that can form groups.
     fabrics: Sequence[Mapping[str, Node]]

@@ -5,16 +5,16 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 from seatrial.load.training.runs import Place, Run
 
 K = TypeVar("K", bound=Hashable)
 
 
-@dataclass(frozen=True)
-class Slowdowns:
+class Slowdowns(Struct, frozen=True):
     """The multiples of the peers' time from which a GPU or a run is slow."""
 
     compute: float
@@ -22,8 +22,7 @@ class Slowdowns:
     on_cpu: float
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Struct, frozen=True):
     seconds: float
     #: The median of the others. None if there is no other.
     peer_seconds: float | None

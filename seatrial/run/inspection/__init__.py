@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from seatrial.checks import Check
 from seatrial.checks.kinds import KINDS
 from seatrial.core.errors import UsageError, did_you_mean
 from seatrial.core.model import CheckResult, Status, Target, worst
+from seatrial.core.structs import replace
 from seatrial.core.text import natural
 from seatrial.parsers.sections import Section, hosts, joined, reports, wrapping
 from seatrial.run.catalogue import built_in_checks

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
 from typing import Any
@@ -17,6 +17,7 @@ from seatrial.checks.view import as_no_verdict
 from seatrial.core.errors import Unsupported
 from seatrial.core.masking import mask
 from seatrial.core.model import CONNECTION, CheckResult, HostEvidence, Status, Target, worst
+from seatrial.core.structs import replace
 from seatrial.parsers.pasted import tidy
 from seatrial.parsers.sections import Section
 from seatrial.run.catalogue import built_in_checks

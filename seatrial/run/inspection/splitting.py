@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from seatrial.checks.kinds import KINDS
 from seatrial.core.errors import UsageError
+from seatrial.core.structs import replace
 from seatrial.parsers.pasted import clean, tidy
 from seatrial.parsers.sections import Section, content, hosts, joined, prompts, reports
 from seatrial.parsers.sections.tools import JOB, KERNEL, Tool, tool_named, tool_of

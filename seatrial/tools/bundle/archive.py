@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 import tarfile
 import zipfile
 from collections.abc import Generator
@@ -18,6 +17,7 @@ from seatrial.core.archives import CORRUPTION_ERRORS, Refused, Tar, can_unpack_i
 from seatrial.core.errors import UsageError
 from seatrial.core.files import replacing
 from seatrial.core.ownership import FileType
+from seatrial.core.regex import regex
 from seatrial.reporting import layout
 
 FORMAT_VERSION = 1
@@ -29,7 +29,7 @@ MAX_JSON_BYTES = 256 * 2**20
 _MAX_FOLDERS = 100
 #: A name, a size, and the content if it is a plain file.
 _Member = tuple[str, int, IO[bytes] | None]
-_NAME = re.compile(r"(?:\w[\w-]{0,30}/)?(?!\.+$)[\w@%.~-]{1,255}")
+_NAME = regex(r"(?:\w[\w-]{0,30}/)?(?!\.+$)[\w@%.~-]{1,255}")
 
 
 def _is_bundle(path: Path) -> bool:

@@ -6,7 +6,7 @@ import getpass
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from seatrial.core.files import open_private, write_private
 from seatrial.core.hostnames import expand, without_password, without_passwords
 from seatrial.core.model import Health, Status
 from seatrial.core.ownership import check_output
+from seatrial.core.structs import as_dict, replace
 from seatrial.reporting import layout
 from seatrial.reporting.campaign.runs import latest
 from seatrial.reporting.records import Record, read_records, to_json
@@ -121,7 +122,7 @@ class _Bundler:
         for path in (self._source.path / layout.LOAD).glob("*.ndjson"):
             log = _filter_log(self._source.load_log(path.stem), included)
             self._write(layout.load_path(folder, path.stem), log.entries())
-        scrubbed = scrubber.value({**vars(manifest), "profiles": {}, "selection": {}})
+        scrubbed = scrubber.value({**as_dict(manifest), "profiles": {}, "selection": {}})
         selection = {check: hosts and sorted(map(scrubber.text, hosts)) for check, hosts in manifest.selection.items()}
         bundled = RunFolder(folder)
         bundled.write_manifest(Manifest(**scrubbed | {"profiles": manifest.profiles, "selection": selection}))

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from seatrial.core.errors import UsageError
+from seatrial.core.regex import regex
 from seatrial.core.site import INVENTORY_NAME
 from seatrial.inventory.reader import read_inventory
 from seatrial.run.inventory_schema import inventory_schema
@@ -61,12 +62,12 @@ _HOSTS = (
     # Any name in a domain that is private by convention.
     r"(?<![\w.-])((?:[\w-]{1,63}\.){1,8}(?:internal|intranet|corp|lan|home\.arpa))(?![\w-]|\.\w)",
 )
-_USER, _HOST = ([re.compile(pattern, re.MULTILINE) for pattern in patterns] for patterns in (_USERS, _HOSTS))
-_SSH_OPTION = re.compile(
+_USER, _HOST = ([regex(pattern, re.MULTILINE) for pattern in patterns] for patterns in (_USERS, _HOSTS))
+_SSH_OPTION = regex(
     r"""(?:^|[\s'"=]|-o)(?:(?P<key>hostname|hostkeyalias|proxyjump|proxycommand|canonicaldomains|user)[\s=]+|-J\s*)""",
     re.IGNORECASE,
 )
-_LOGIN = re.compile(r"(?:ssh://)?(?:([\w.-]+)@)?(?:%h\.?)?([A-Za-z0-9][\w.-]*)(?::\d+)?")
+_LOGIN = regex(r"(?:ssh://)?(?:([\w.-]+)@)?(?:%h\.?)?([A-Za-z0-9][\w.-]*)(?::\d+)?")
 
 
 def _found(patterns: Iterable[re.Pattern[str]], text: str) -> list[str]:

@@ -12,29 +12,30 @@ from functools import cache
 
 from seatrial.core import hostnames
 from seatrial.core.errors import UsageError
+from seatrial.core.regex import regex
 
 # These identify nobody, and tools print them with other meanings.
-_COMMON = re.compile(
+_COMMON = regex(
     "root|admin|user|ubuntu|debian|nvidia|dgx|hgx|spark|gpus?|cpu|node|host|local(host|domain)?|linux|docker|slurm"
     "|default|all|allocation|ssh|none|test|seatrial|main|batch|debug|compute|new|old|lan|internal|corp|unknown|nobody"
     r"|[ahbv]100|g?[hb][23]00|l40s?|server|time|ntp|nfs|nas|storage|data|home|files?|login|proxy|registry|cache|www|api"
     "|sudo|nc|exec|."
 )
 #: Public domains, which are useful to support.
-_PUBLIC = re.compile(
+_PUBLIC = regex(
     r"(?:.*\.)?(?:nvidia\.com|mellanox\.com|nvcr\.io|docker\.(?:io|com)|github(?:usercontent)?\.com|ghcr\.io|quay\.io"
     r"|k8s\.io|huggingface\.co|hf\.co|pytorch\.org|pypi\.org|python\.org|ubuntu\.com|debian\.org|redhat\.com"
     r"|kernel\.org|freedesktop\.org|fwupd\.org|ntp\.org|openzfs\.github\.io|open-mpi\.org|schedmd\.com|w3\.org)"
 )
-_SUFFIX = re.compile(r"com|org|net|edu|gov|io|ai|example|[a-z]{2}|(?:co|com|ac|edu|org|gov)\.[a-z]{2}")
-_NUMBERED = re.compile(r"(.*?[a-z])[-_]?\d+")
-_WORD = re.compile(r"[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+){0,20}")
-_SEPARATOR = re.compile(r"([-_.])")
-_RANGE = re.compile(r"(?<![\w.-])[\w.-]{1,100}\[[0-9,/-]+\][\w.-]*")
-_IPV4 = re.compile(r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)")
-_MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
+_SUFFIX = regex(r"com|org|net|edu|gov|io|ai|example|[a-z]{2}|(?:co|com|ac|edu|org|gov)\.[a-z]{2}")
+_NUMBERED = regex(r"(.*?[a-z])[-_]?\d+")
+_WORD = regex(r"[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+){0,20}")
+_SEPARATOR = regex(r"([-_.])")
+_RANGE = regex(r"(?<![\w.-])[\w.-]{1,100}\[[0-9,/-]+\][\w.-]*")
+_IPV4 = regex(r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)")
+_MAC = regex(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
 #: A MAC's other spellings. Each pattern's last group is the address.
-_OTHER_MACS = re.compile(
+_OTHER_MACS = regex(
     # Interface names, and labels.
     r"(?:(?<![a-z0-9])(?:en|wl|ww)x|\b(?:mac|hwaddr|lladdr)[\w ]{0,12}[:=]\s{0,40}(?:0x)?)([0-9a-f]{12})(?![0-9a-f])"
     # Netfilter's log: the destination, the source and the type in one field.
@@ -44,11 +45,11 @@ _OTHER_MACS = re.compile(
     r"|(?<![\w.])((?:[0-9a-f]{4}\.){2}[0-9a-f]{4})(?!\w|\.\w)",
     re.IGNORECASE,
 )
-_HEX_DIGIT = re.compile("[0-9a-fA-F]")
+_HEX_DIGIT = regex("[0-9a-fA-F]")
 #: OFED's versions, such as 5.8-3.0.7.0, end in what looks like an address. They are matched in full, and kept.
-_IPV4_OR_VERSION = re.compile(rf"(?<![\d.])\d{{1,2}}\.\d{{1,2}}-\d(?:\.\d{{1,2}}){{3}}(?!\d)|{_IPV4.pattern}")
+_IPV4_OR_VERSION = regex(rf"(?<![\d.])\d{{1,2}}\.\d{{1,2}}-\d(?:\.\d{{1,2}}){{3}}(?!\d)|{_IPV4.pattern}")
 #: A full GID or a MAC may follow a file's name and a colon; a shortened IPv6 address must stand alone.
-_HEX_GROUPS = re.compile(
+_HEX_GROUPS = regex(
     r"\bMAC=[0-9a-f:]{35,}|"  # Not an address: matched only to be skipped.
     rf"(?:(?<!\w)(?:[0-9a-f]{{4}}:){{7}}[0-9a-f]{{4}}|(?<!\w){_MAC.pattern}"
     r"|(?<![\w:.])[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7})(?!\w|:[\w:]|\.\d)",

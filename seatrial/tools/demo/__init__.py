@@ -1,9 +1,9 @@
 """Replays a run of a simulated cluster, recorded by scripts/record_demo.py."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
+from seatrial.core.structs import replace
 from seatrial.run.catalogue import built_in_checks
 from seatrial.run.folder import RunFolder
 from seatrial.run.runner import Runner

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from seatrial.core.errors import NoVerdict, UsageError
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.fixtures.host.infiniband import IB_CABLING, SAMPLE_SECONDS
 from seatrial.load.infiniband.reading import Reading, split_by_fabric

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable
-from dataclasses import replace
 
 from seatrial.core.console import say
 from seatrial.core.errors import NotApplicable, Unknown
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.infiniband import NEEDS, find_ports
 from seatrial.run.collect import collect
 from seatrial.run.hosts import Hosts

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from seatrial.core.errors import ParseError, UsageError
 from seatrial.core.files import read_text, write_private
+from seatrial.core.structs import replace
 from seatrial.load.infiniband.reading import CounterBaseline, Reading
 from seatrial.parsers.infiniband import counters as ib_counters
 from seatrial.parsers.infiniband import dump_fts, iblinkinfo, ibnetdiscover, list_files

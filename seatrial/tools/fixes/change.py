@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from seatrial.core.errors import UsageError
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.tools.fixes import journal
 from seatrial.tools.fixes.host import Host, HostSnapshot
 from seatrial.tools.fixes.journal import Entry

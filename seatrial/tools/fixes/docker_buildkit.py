@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
+from seatrial.core.structs import replace
 from seatrial.parsers.docker import CLIENT
 from seatrial.tools.fixes.host import Fix, Host
 from seatrial.tools.fixes.steps import Action, Guard, Plan, Step, exists, move, prints

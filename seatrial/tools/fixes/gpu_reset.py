@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from shlex import quote
 
 from seatrial.core.gpu import Gpu
+from seatrial.core.regex import regex
 from seatrial.fixtures.host.idle import LIST_GPU_JOBS
 from seatrial.tools.fixes import xids
 from seatrial.tools.fixes.host import Host
@@ -34,8 +34,8 @@ done
 [ ! -e {_DRM}/initstate ] || [ "$(cat {_DRM}/parameters/modeset)" = N ] || echo nvidia_drm"""
 #: From nvidia-smi's manual: linked GPUs before Ampere are reset in one command, and so is Ampere with NVSwitch
 #: while Fabric Manager is down.
-_LINKED_BEFORE_AMPERE = re.compile(r"\b[PV]100-SXM")
-_AMPERE_SXM = re.compile(r"\bA[18]00-SXM")
+_LINKED_BEFORE_AMPERE = regex(r"\b[PV]100-SXM")
+_AMPERE_SXM = regex(r"\bA[18]00-SXM")
 
 
 def reset_some(host: Host, addresses: Sequence[str]) -> Step:

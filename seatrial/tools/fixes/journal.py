@@ -8,7 +8,6 @@ undo `begin undo N.M`, `done undo N.M`, `undone`.
 from __future__ import annotations
 
 import json
-import re
 import secrets
 import time
 from collections.abc import Iterable
@@ -17,12 +16,13 @@ from shlex import quote
 
 from pydantic import TypeAdapter
 
+from seatrial.core.regex import regex
 from seatrial.parsers import sysfs
 from seatrial.tools.fixes.steps import Action, Plan, Undetermined
 
 FOLDER = "/var/lib/seatrial/fixes"
 VERSION = 1
-ID = re.compile(r"([a-z][a-z-]*)-\d{8}-\d{6}-[0-9a-f]{4}")
+ID = regex(r"([a-z][a-z-]*)-\d{8}-\d{6}-[0-9a-f]{4}")
 EXIT_REFUSED = 75
 #: The limit of each command of an action, and of the whole action.
 COMMAND_SECONDS, ACTION_SECONDS = 300, 1800

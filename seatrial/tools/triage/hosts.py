@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from shlex import quote
 
 from seatrial.checks import Fleet, Probe
 from seatrial.core.errors import ParseError, UsageError
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Target
+from seatrial.core.structs import replace
 from seatrial.parsers import gpu_samples
 from seatrial.parsers.job.layout import is_address
 from seatrial.parsers.job.ras import RasReport

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from seatrial.core.console import say
 from seatrial.core.errors import ParseError, UsageError
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.parsers.job.layout import is_address
 from seatrial.reporting.history import jobs, open_history
 from seatrial.run.hosts import Hosts

@@ -8,7 +8,6 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from seatrial.core.console import say
 from seatrial.core.errors import UsageError
 from seatrial.core.hostnames import fold
 from seatrial.core.programs import output_of
+from seatrial.core.structs import replace
 from seatrial.parsers.job import slurm
 from seatrial.parsers.job.slurm import Outage, SlurmJob
 from seatrial.suites.rules.job.scheduler import JobRecord

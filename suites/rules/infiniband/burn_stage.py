@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from seatrial.core.errors import NoVerdict, ParseError
 from seatrial.core.model import Finding, Status
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.load.infiniband.burn.commands import by_flow
 from seatrial.load.infiniband.burn.folder import Role, StageFolder, log_name
@@ -33,7 +34,7 @@ TOLERANCE = 0.9
 #: The data counters count words of four bytes.
 _GBIT_PER_WORD = 32 / 1e9
 _FULL_32_BIT_COUNTER = 2**32 - 1
-_EXIT = re.compile(r"^seatrial: exit (\d{1,3})$", re.MULTILINE)
+_EXIT = regex(r"^seatrial: exit (\d{1,3})$", re.MULTILINE)
 _MAX_LISTED = 4
 
 

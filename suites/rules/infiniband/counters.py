@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from msgspec import Struct
+
 from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.load.infiniband.reading import CounterBaseline
 from seatrial.parsers.infiniband.counters import Counters, PortCounters
@@ -23,8 +25,7 @@ _CLEAR = "Clear the counters (`perfquery -R LID PORT`) and read them again under
 _CONGESTED = "Discards mean congestion, not a bad cable: look downstream for a slow link or a stuck receiver."
 
 
-@dataclass(frozen=True)
-class Threshold:
+class Threshold(Struct, frozen=True):
     cause: str
     bits: int
     min_growth: int

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 
 from seatrial.checks import Findings
 from seatrial.core.errors import NotShown, NoVerdict, Unknown
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.load.infiniband.reading import Reading
 from seatrial.load.infiniband.scan import Fabrics, FabricScan
 from seatrial.suites.rules.infiniband import cabling, counters, links, pattern

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from seatrial.core.model import Finding, Status
 from seatrial.parsers.infiniband.topology import Port
@@ -10,8 +10,7 @@ from seatrial.parsers.infiniband.topology import Port
 RESEAT = "Reseat both ends and clean the fibre. If it persists, replace the cable, then each transceiver in turn."
 
 
-@dataclass(frozen=True)
-class PortFinding:
+class PortFinding(Struct, frozen=True):
     finding: Finding
     #: Empty if the finding is about the entire fabric.
     ports: tuple[Port, ...]

@@ -9,6 +9,8 @@ from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 
+from msgspec import Struct
+
 from seatrial.core.files import read_table
 from seatrial.core.model import Status
 from seatrial.core.text import counted
@@ -24,8 +26,7 @@ _UNHEALTHY = 702
 _MAX_NODES = 8
 
 
-@dataclass(frozen=True)
-class ReplacedCable:
+class ReplacedCable(Struct, frozen=True):
     """A cable that the user reports as replaced, identified by serial number or by switch port."""
 
     name: str

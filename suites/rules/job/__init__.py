@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.suites.rules.job.evidence import JobEvidence as JobEvidence
 from seatrial.suites.rules.job.first_failure import judge_log
 from seatrial.suites.rules.job.flight_recorder import judge_dumps

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
 from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.parsers.job.events import EXCEPTION, Event, Group, JobLog
 from seatrial.parsers.job.log import LogReader
 from seatrial.parsers.job.phrases import PhraseTable

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.parsers.job.events import EXCEPTION, Event, JobLog
 from seatrial.parsers.job.fields import numbers_in
 from seatrial.suites.rules.job.ending import finishing_line, has_worked, judge_notice, without_failure

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from enum import Enum
 
 from seatrial.checks import Findings
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.parsers.ipmitool import BmcEvent
 from seatrial.parsers.kernel import log as kernel_log
 from seatrial.parsers.kernel.events import KernelLog

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from seatrial.checks import HostView, judge
 from seatrial.core.errors import NotApplicable, NoVerdict, ParseError, Unknown
 from seatrial.core.host_errors import HostError, connection_remedy
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.parsers import gpu_samples
 from seatrial.parsers.kernel import window as kernel_window

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.parsers.job.layout import is_address
 from seatrial.reporting.verdict import exit_code_of
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.parsers.job.events import JobLog
 from seatrial.parsers.job.slurm import Outage, SlurmJob
 from seatrial.suites.rules.job.errors import errors_in, rules

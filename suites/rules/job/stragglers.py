@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
 
 from seatrial.core.gpu import Gpu
 from seatrial.core.majority import majority
 from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.parsers.gpu_samples import HW_SLOWDOWN, HW_THERMAL, POWER_BRAKE, SW_THERMAL, Sample
 from seatrial.suites.rules.gpu import COOLING
 from seatrial.suites.rules.job.host_signs import Sign, Weight

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from seatrial.checks import Findings
 from seatrial.core.files import read_table
@@ -18,8 +19,7 @@ from seatrial.suites.rules.kernel.events import quote
 _CLEANUP_XID = 45
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     name: str
     #: A more drastic action has a higher rank.
     rank: int
@@ -29,16 +29,14 @@ class Action:
     outlasts_reset: bool
 
 
-@dataclass(frozen=True)
-class XidCode:
+class XidCode(Struct, frozen=True):
     #: hardware, driver or application.
     origin: str
     action: Action
     meaning: str
 
 
-@dataclass(frozen=True)
-class XidTable:
+class XidTable(Struct, frozen=True):
     actions: Mapping[str, Action]
     codes: Mapping[int, XidCode]
     fatal_sxids: frozenset[int]

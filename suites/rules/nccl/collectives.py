@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from seatrial.checks import Findings
 from seatrial.checks.trial_result import Grade, Symptom
 from seatrial.core.model import Status, Trial
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.cuda_errors import Cause, cause_of
 from seatrial.parsers.nccl.log import NcclLog
 from seatrial.suites.rules.nccl.logs import socket_fallback
@@ -19,7 +20,7 @@ _CHECK_PATH = "See the results of fabric.ping and fabric.ib_write_bw on the link
 _CHECK_SETUP = (
     "Check that the NCCL, CUDA and driver versions match, that Fabric Manager runs, and `nccl_env` under `load:`."
 )
-_NETWORK_ERROR = re.compile(r"connect|timed out|no route|unreachable|completion", re.IGNORECASE)
+_NETWORK_ERROR = regex(r"connect|timed out|no route|unreachable|completion", re.IGNORECASE)
 _SETUP_CAUSES = (Cause.SETUP, Cause.NO_DEVICE, Cause.FABRIC, Cause.OUT_OF_MEMORY)
 
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from seatrial.checks import Findings
 from seatrial.core.model import Finding, Status
+from seatrial.core.regex import regex
 from seatrial.parsers.nccl.log import NcclLog, Process
 from seatrial.suites.rules.nccl.warnings import abbreviated, judge_warnings
 
 DATA_DIRECT_SUFFIX = "_dma"
 # The two halves of a GB10's port. The log does not name the GPU, so these names stand for it.
-_GB10_HALF = re.compile(r"roce(?:P2)?p1s0f[01]")
-_OFI_FAILED = re.compile(r"NET/OFI (?:aws-ofi-nccl initialization failed|Only EFA provider)")
+_GB10_HALF = regex(r"roce(?:P2)?p1s0f[01]")
+_OFI_FAILED = regex(r"NET/OFI (?:aws-ofi-nccl initialization failed|Only EFA provider)")
 _CHECK_LIBFABRIC = (
     "Check that `fi_info -p efa` (on Slingshot, `-p cxi`) lists the adapters where the job runs. A container needs "
     "their device nodes."

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 from statistics import fmean
 
 from seatrial.checks import Findings
 from seatrial.checks.trial_result import Sample, Symptom, TrialResult
 from seatrial.core.model import Status, Trial
+from seatrial.core.structs import replace
 from seatrial.load.nccl.nccl_tests import RANK_STARTED, TOOL
 from seatrial.parsers.nccl import log as nccl_log
 from seatrial.parsers.nccl import nccl_tests

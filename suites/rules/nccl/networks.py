@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from seatrial.core.model import Finding, Status, Trial
+from seatrial.core.structs import replace
 from seatrial.load.plugins import PLUGINS
 from seatrial.parsers.nccl.log import NcclLog
 from seatrial.suites.rules.nccl.logs import DATA_DIRECT_SUFFIX

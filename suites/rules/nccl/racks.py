@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 
 from seatrial.checks import Expect, Findings, Fleet, Limit, Trials
@@ -12,6 +11,7 @@ from seatrial.core.errors import NotApplicable
 from seatrial.core.gpu import Gpu
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Finding, Part, Status, Trial
+from seatrial.core.structs import replace
 from seatrial.load.nccl.racks import TRAY, Stage
 from seatrial.load.pairs.localise import Blame, Endpoint, Scope
 from seatrial.load.pairs.results import GradedTrial

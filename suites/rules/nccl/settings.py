@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from seatrial.core.model import Finding, Status
 from seatrial.fixtures.host.nccl_variables import NcclNetwork
@@ -18,8 +19,7 @@ _SEE_NCCL_ENV = "`seatrial nccl-env` prints the settings that match the hosts."
 _LISTED_GIDS = 20
 
 
-@dataclass(frozen=True)
-class Selector:
+class Selector(Struct, frozen=True):
     """NCCL's list syntax: names match by prefix unless `=` leads, and `^` before that excludes."""
 
     excludes: bool

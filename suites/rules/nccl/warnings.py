@@ -5,24 +5,25 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from seatrial.checks import Findings
 from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.regex import regex
 from seatrial.parsers.nccl.log import Complaint
 
-_PEER = re.compile(r"(?:[Pp]eer:?|onnect to|recv from) ([\w.:%-]{1,255}?)(?:<\w{1,40}>|[, ]|$)")
-_DEVICE = re.compile(r"(?:\bon dev |\bhca[ =]|open device |NET/IB ?: (?=\S{1,64}:\d))([\w.-]{1,64})")
-_RANK = re.compile(r"[Rr]ank ?(\d{1,9})\]")
+_PEER = regex(r"(?:[Pp]eer:?|onnect to|recv from) ([\w.:%-]{1,255}?)(?:<\w{1,40}>|[, ]|$)")
+_DEVICE = regex(r"(?:\bon dev |\bhca[ =]|open device |NET/IB ?: (?=\S{1,64}:\d))([\w.-]{1,64})")
+_RANK = regex(r"[Rr]ank ?(\d{1,9})\]")
 _MAX_NAMES = 8
 _MAX_UNKNOWN = 5
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(Struct, frozen=True):
     pattern: str
     severity: str = "fail"
     secondary: bool = False

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
 from seatrial.checks import Expect, Expected, Findings, Key, Minimum, Origin, Trials
 from seatrial.core.errors import Unknown
 from seatrial.core.model import Trial
+from seatrial.core.structs import replace
 from seatrial.load.statistics import summarise
 from seatrial.load.stress import settings
 from seatrial.load.stress.devices import Device, route

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from seatrial.checks import Findings, Probe
 from seatrial.core.errors import Unknown
 from seatrial.core.gpu import Gpu, part_at
 from seatrial.core.model import Evidence, Part, Status, Trial
+from seatrial.core.structs import replace
 from seatrial.load.stress.counters import AER, ECC, NVLINK
 from seatrial.parsers import ecc_counts, nvidia_smi, nvlink, pci_links
 from seatrial.parsers.kernel import log

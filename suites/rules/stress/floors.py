@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from seatrial.checks import Expected, Origin
+from seatrial.core.structs import replace
 
 #: A healthy link delivers 80 to 90% of its capacity, so a floor up to this fraction of it stands.
 _DELIVERED = 0.8

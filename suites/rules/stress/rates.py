@@ -5,9 +5,10 @@ from __future__ import annotations
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
+
+from msgspec import Struct, field
 
 from seatrial.checks import Expected, Findings, Fleet, Key, Minimum, Origin, Trials
 from seatrial.core.errors import NoVerdict, ParseError
@@ -22,8 +23,7 @@ FAILING_FRACTION = 0.6
 _MAX_EVIDENCE_LINES = 8
 
 
-@dataclass(frozen=True)
-class Rate:
+class Rate(Struct, frozen=True):
     #: The measurement's name, which ends in its unit.
     metric: str
     gpus: Route
@@ -88,8 +88,7 @@ def isolate(bad: Collection[Route], tested: Collection[Route]) -> dict[Route, li
     return dict(suspects)
 
 
-@dataclass(frozen=True)
-class _Shortfall:
+class _Shortfall(Struct, frozen=True):
     rate: Rate
     unit: str
     severity: Status

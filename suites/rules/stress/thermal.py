@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from seatrial.checks import Expected, Findings
 from seatrial.core.errors import Unknown
 from seatrial.core.gpu import Gpu
 from seatrial.core.model import Evidence, Trial
+from seatrial.core.structs import as_dict, replace
 from seatrial.load.stress.telemetry import DEFAULT_STOP_C, MAX_SAMPLES
 from seatrial.parsers import gpu_samples, nvidia_smi
 from seatrial.parsers.gpu_payload import TORCH
@@ -91,7 +91,7 @@ def most_severe(samples: Sequence[Sample]) -> Sample:
 def as_gpu(gpu: Gpu, sample: Sample) -> Gpu:
     """Return the GPU with the sample's values, so that the host checks' rules can be applied to it."""
     seen = nvidia_smi.parse(sample.as_csv).gpus[0]
-    values = {name: value for name, value in vars(seen).items() if name in seen.shown or name in seen.printed}
+    values = {name: value for name, value in as_dict(seen).items() if name in seen.shown or name in seen.printed}
     return replace(gpu, **values, printed={**gpu.printed, **seen.printed})
 
 

@@ -1,10 +1,9 @@
 """The profiles are valid data, and each host gets the right one."""
 
-from dataclasses import replace
-
 import pytest
 
 from seatrial.checks.expectations import KEYS
+from seatrial.core.structs import replace
 from seatrial.inventory import located, values
 from seatrial.inventory.profiles import PARTIAL, built_in_profiles
 from seatrial.reporting.records import to_json

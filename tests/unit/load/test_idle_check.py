@@ -1,11 +1,11 @@
 """A host is loaded only on evidence that it is idle, or that it has no GPU."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from seatrial.core.model import Evidence, HostEvidence
+from seatrial.core.structs import replace
 from seatrial.load import idle_check
 from tests.helpers.gpu_hosts import host, host_of
 from tests.helpers.hosts import views_of

@@ -1,13 +1,13 @@
 """Scanning fabrics through hosts, and attributing the findings."""
 
 import io
-from dataclasses import replace
 
 import pytest
 
 from seatrial.checks import Findings
 from seatrial.core.errors import NotApplicable, Unknown, Unsupported
 from seatrial.core.model import Evidence, Target
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.infiniband import _sweep
 from seatrial.load import Session
 from seatrial.load.infiniband import diags

@@ -1,7 +1,6 @@
 """Choosing pairs, and isolating faults."""
 
 import itertools
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -11,6 +10,7 @@ from benchmarks import localisation
 from seatrial.checks import Expected, Origin
 from seatrial.checks.trial_result import Grade, Symptom
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.suites.fabric.test_rdma import WRITE_LATENCY
 from tests.helpers.pairs import LIMIT, names, read, run_pairs, slow, verdicts
 

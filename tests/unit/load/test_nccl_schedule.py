@@ -1,7 +1,6 @@
 """Planning collectives: their ranks, floors and order."""
 
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 from seatrial.checks.trial_result import Symptom
 from seatrial.core.errors import Unsupported
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.fixtures.fabric.nccl import collective_gpus
 from seatrial.load.nccl.schedule import groups_of
 from seatrial.load.nccl.steps import step_among

@@ -2,12 +2,12 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from seatrial.core.model import Status
+from seatrial.core.structs import replace
 from seatrial.reporting.campaign import Campaign
 from seatrial.reporting.campaign.runs import note_earlier
 from tests.helpers.made_up import part, result, seatrial, write_run

@@ -1,11 +1,11 @@
 """What a certificate says, on made-up runs."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from seatrial.core.model import Measurement, Status
+from seatrial.core.structs import replace
 from seatrial.reporting.campaign import Campaign
 from seatrial.reporting.certificate import Certificate
 from seatrial.reporting.html import Page

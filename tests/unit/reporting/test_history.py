@@ -2,13 +2,13 @@
 
 import json
 import sqlite3
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from seatrial.core.errors import UsageError
 from seatrial.core.model import Measurement
+from seatrial.core.structs import replace
 from seatrial.reporting.gate import Gate
 from seatrial.reporting.history import open_history, trends
 from seatrial.reporting.results import Results

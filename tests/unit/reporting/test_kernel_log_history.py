@@ -1,9 +1,8 @@
 """A fault that has rotated out of the kernel log is not reported as fixed."""
 
-from dataclasses import replace
-
 import pytest
 
+from seatrial.core.structs import replace
 from seatrial.reporting.history import open_history
 from seatrial.reporting.log_span import LoggedFailures
 from seatrial.reporting.results import Results

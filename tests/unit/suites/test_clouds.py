@@ -2,13 +2,13 @@
 
 import json
 import subprocess
-from dataclasses import replace
 
 import pytest
 
 from seatrial.checks.expectations import KEYS
 from seatrial.core.errors import Unknown, Unsupported
 from seatrial.core.model import Evidence, Trial
+from seatrial.core.structs import replace
 from seatrial.fixtures.fabric.nccl_advice import advise
 from seatrial.inventory.clouds import known_clouds
 from seatrial.load.nccl.pytorch import MARK

@@ -1,10 +1,9 @@
 """Version outliers, ties, splits, and duplicate identifiers."""
 
-from dataclasses import replace
-
 import pytest
 
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.fixtures.host.host_facts import counted_parts, host_network
 from seatrial.parsers.drives import parse_nvme
 from seatrial.reporting.parts import HostPart, parts_of

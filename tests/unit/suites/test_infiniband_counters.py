@@ -1,10 +1,9 @@
 """The rules for a fabric's error counters."""
 
-from dataclasses import replace
-
 import pytest
 
 from seatrial.core.errors import Unknown
+from seatrial.core.structs import replace
 from seatrial.load.infiniband.reading import CounterBaseline, Reading
 from seatrial.parsers.infiniband.counters import ERROR_COUNTERS, Counters, PortCounters
 from seatrial.parsers.infiniband.topology import topology_of

@@ -1,9 +1,8 @@
 """The rules for a fabric's link states and rates."""
 
-from dataclasses import replace
-
 import pytest
 
+from seatrial.core.structs import replace
 from seatrial.load.infiniband.reading import Reading
 from seatrial.parsers.infiniband.topology import Link, topology_of
 from seatrial.suites.rules.infiniband.fabric import link_findings

@@ -1,7 +1,6 @@
 """NCCL's settings: the real listing of files as people write them, the rules, and the advice."""
 
 import subprocess
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.errors import ParseError
+from seatrial.core.structs import replace
 from seatrial.fixtures.fabric.nccl_advice import advise
 from seatrial.parsers import docker, netplan
 from seatrial.parsers.nccl import variables as nccl_variables

@@ -1,7 +1,6 @@
 """The rules that read what nccl-tests and our payload print in a trial."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 
 from seatrial.core.errors import ParseError
 from seatrial.core.model import Evidence, Trial
+from seatrial.core.structs import replace
 from seatrial.load.nccl.log import trimmed
 from seatrial.load.nccl.pytorch import MARK
 from seatrial.load.pairs.ports import ALL_RAILS

@@ -1,10 +1,9 @@
 """The rules of the netplan and Docker checks, on what their probes print."""
 
-from dataclasses import replace
-
 import pytest
 
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from tests.helpers.hosts import Host, fixture_value, judge_host
 from tests.helpers.needs import GOLDEN
 from tests.helpers.networks import interface

@@ -1,11 +1,10 @@
 """The rules for bandwidth inside a node, on made-up trials."""
 
-from dataclasses import replace
-
 import pytest
 
 from seatrial.core.errors import NeedsTool, NotApplicable, Unsupported
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.fixtures.stress import gpu as fixtures
 from seatrial.load.pairs.perftest import Side
 from seatrial.load.pairs.ports import Port

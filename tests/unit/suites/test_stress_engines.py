@@ -1,12 +1,12 @@
 """Choosing an engine, and judging the driver engine's results."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from seatrial.core.errors import NeedsTool
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.load.stress.engines import why_pytorch_cannot_run
 from tests.helpers.gpu_hosts import host
 from tests.helpers.stress_hosts import fault, findings_of, judged, lines, stressed, task_of

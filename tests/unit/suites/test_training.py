@@ -1,13 +1,13 @@
 """fabric.training: the real schedule and rules, on simulated results of each rank."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from seatrial.core.errors import ParseError
 from seatrial.core.gpu import Gpu
 from seatrial.core.model import Evidence
+from seatrial.core.structs import replace
 from seatrial.fixtures.fabric.training import SLOWDOWNS
 from seatrial.load.stress.devices import Device
 from seatrial.load.stress.launch import Launcher

@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 
+from seatrial.core.structs import replace
 from seatrial.suites.rules.infiniband.burn import Coverage
 from tests.helpers.infiniband import PLAN, SAMPLES, fabric, verdict
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from pathlib import Path
 
+from seatrial.core.regex import regex
 from seatrial.load.infiniband import diags
 from seatrial.load.infiniband.burn.plan import BurnPlan, Transfer
 from seatrial.load.pairs.perftest import Perftest, Side
@@ -22,7 +23,7 @@ SET_UP_SECONDS = 60
 #: The commands that read the fabric before and after each stage, by output file.
 BEFORE = {"errors-before.txt": diags.ERRORS, "traffic-before.txt": diags.TRAFFIC}
 AFTER = {"traffic-after.txt": diags.TRAFFIC, "errors-after.txt": diags.ERRORS, "links-after.txt": diags.LINKS}
-_FLOW_LINE = re.compile(r"^(\d{1,9})\| ?(.*)$", re.MULTILINE)
+_FLOW_LINE = regex(r"^(\d{1,9})\| ?(.*)$", re.MULTILINE)
 
 
 class Commands:

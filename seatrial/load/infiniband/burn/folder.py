@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Literal, TypeVar
 from seatrial.core.errors import ParseError, UsageError
 from seatrial.core.files import read_text, write_private
 from seatrial.core.ownership import check_output, containing
+from seatrial.core.regex import regex
 
 T = TypeVar("T")
 Role = Literal["servers", "clients"]
@@ -19,8 +19,8 @@ PLAN, COVERAGE = "plan.json", "coverage.json"
 PLAN_FILE = containing("a burn's plan", r'\A\{\s*"version": ?\d+,\s*"stages":')
 COVERAGE_FILE = containing("a burn's coverage", r'\A\{"version":\d+,[^\[]*"not_carried":')
 SCRIPT_FILE = containing("a burn's script", r"\A#!/bin/sh\n#.* Written by `seatrial fabric burn`")
-_STAGE = re.compile(r"stage\d+")
-_STAGE_FILE = re.compile(r".+\.(?:servers|clients)\.log|\w+-(?:before|after)\.txt")
+_STAGE = regex(r"stage\d+")
+_STAGE_FILE = regex(r".+\.(?:servers|clients)\.log|\w+-(?:before|after)\.txt")
 
 
 def check_folder(folder: Path, *, resuming: bool) -> None:

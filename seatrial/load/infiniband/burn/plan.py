@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from seatrial.core.errors import UsageError
+from seatrial.core.regex import regex
 from seatrial.core.text import counted
 from seatrial.load.infiniband.burn.config import BurnConfig
 from seatrial.load.infiniband.burn.equal_cost import EqualCostRoutes
@@ -20,7 +20,7 @@ from seatrial.parsers.infiniband.topology import Cable, Port, Topology
 
 _MAX_LISTED = 8
 #: Names come from the fabric, and go into commands and file names.
-PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}")
+PLAIN_NAME = regex(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from seatrial.core.errors import UsageError
 from seatrial.core.files import read_text
+from seatrial.core.structs import replace
 from seatrial.load.infiniband.burn.config import BurnConfig
 from seatrial.load.infiniband.burn.plan import PLAIN_NAME, BurnPlan, Transfer
 from seatrial.parsers.infiniband.topology import Cable, Port

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,6 +13,7 @@ from seatrial.core.errors import UsageError
 from seatrial.core.files import write_private
 from seatrial.core.model import Target
 from seatrial.core.ownership import check_output, exclusive_folder
+from seatrial.core.structs import replace
 from seatrial.load.infiniband.burn.config import BurnConfig, read_config
 from seatrial.load.infiniband.burn.folder import COVERAGE, COVERAGE_FILE, PLAN, check_folder, check_plan_outputs
 from seatrial.load.infiniband.burn.plan import BurnPlan, plan_burn

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from seatrial.core.console import say
 from seatrial.core.errors import NeedsTool, Unknown, UsageError
 from seatrial.core.files import write_private
 from seatrial.core.hostnames import fold
+from seatrial.core.structs import replace
 from seatrial.load import Plan, Planning, Session
 from seatrial.load.infiniband import diags
 from seatrial.load.infiniband.burn.commands import Commands
