@@ -82,7 +82,9 @@ def test_each_verdict_has_its_form_in_junit_and_the_json_report():
 
 
 def test_the_manuals_example_of_an_own_check_works():
-    example = re.search(r"```python\n# (test_\w+\.py)\n(.*?)```", (CHECKOUT / "docs/api.md").read_text(), re.DOTALL)
+    example = re.search(
+        r"```python\n# (test_site\.py)\n(.*?)```", (CHECKOUT / "docs/site-tests.md").read_text(), re.DOTALL
+    )
     Path(example[1]).write_text(example[2])
     assert len([line for line in example[2].splitlines() if line]) <= 10
     assert statuses(seatrial("run", "-k", "site.", "-o", "out")) == {"site.scratch": "fail"}

@@ -168,7 +168,7 @@ def test_without_asking_for_load_only_the_read_only_check_runs_even_on_a_busy_ho
 def test_the_manuals_example_of_a_load_runs_fio(lab):
     needs.need_programs("fio")
     found = re.search(
-        r"```python\n# (test_\w+\.py)\n(.*?)```", (needs.CHECKOUT / "docs/site-loads.md").read_text(), re.S
+        r"```python\n# (test_scratch\.py)\n(.*?)```", (needs.CHECKOUT / "docs/site-tests.md").read_text(), re.S
     )
     (lab.work / found[1]).write_text(found[2].replace("4g", "4m").replace("--runtime=60", "--runtime=200ms"))
     lab.shell("idle", "mkdir -m 777 /scratch")

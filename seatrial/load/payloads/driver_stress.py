@@ -1,4 +1,4 @@
-"""The stress load, on the driver alone. docs/driver-engine.md gives the reasoning."""
+"""The stress load, on the driver alone. docs/stress.md says how its results are verified."""
 
 from __future__ import annotations
 

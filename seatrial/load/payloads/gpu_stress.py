@@ -1,4 +1,4 @@
-"""The stress load, on PyTorch. docs/stress.md gives the reasoning behind the shapes and the tolerances."""
+"""The stress load, on PyTorch. docs/stress.md says how its results are verified."""
 
 from __future__ import annotations
 
