@@ -8,6 +8,8 @@ set_up() {
         echo "Setting up $venv" >&2
         [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
         "$venv/bin/python" -m pip install --quiet --editable "$checkout$1"
+        # After a plain `pip install .`, pytest's cached bytecode keeps this folder, which would hide the checkout.
+        rm -rf "$venv"/lib/python*/site-packages/seatrial
         cp "$checkout/pyproject.toml" "$stamp"
     fi
     PATH=$venv/bin:$PATH

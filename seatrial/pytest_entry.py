@@ -18,6 +18,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Pa
 
     if not site_of([".", *known.file_or_dir]):
         return
+    # pytest would rewrite the asserts of every module in our wheel: on each run, where it cannot cache the result.
+    getattr(early_config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("seatrial")
     from seatrial.plugin.internals import set_root
     from seatrial.plugin.options import add_options
 

@@ -1,5 +1,6 @@
 """The package as users install it, away from the checkout."""
 
+import shutil
 import site
 import subprocess
 import sys
@@ -61,6 +62,26 @@ def test_it_validates_this_machine_from_a_site_folder(installed, monkeypatch):
     assert "internal error" not in done.stdout
     assert Path("out/report.html").exists()
     assert "simulated" in installed("-m", "seatrial", "demo", check=False).stdout.lower()
+
+
+def test_pytest_does_not_rewrite_our_modules(installed, monkeypatch):
+    installed("-m", "seatrial", "init", "site")
+    monkeypatch.chdir("site")
+    with open("conftest.py", "a") as conftest:
+        conftest.write("import seatrial.parsers.df as df\nprint('loaded by', type(df.__loader__).__name__)\n")
+    assert "loaded by SourceFileLoader" in installed("-m", "pytest", "--version", "--version", "-s").stdout
+
+
+def test_the_scripts_clear_what_a_plain_install_left_in_their_environment():
+    for name in ("pyproject.toml", "scripts/environment.sh"):
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(CHECKOUT / name, name)
+    (left := Path(".venv/lib/python3.11/site-packages/seatrial/__pycache__")).mkdir(parents=True)
+    Path(".venv/bin").mkdir()
+    for name in ("pip", "python"):
+        Path(".venv/bin", name).symlink_to(shutil.which("true"))
+    shell("sh", "-c", '. scripts/environment.sh; set_up ""', "scripts/validate")
+    assert not left.parent.exists()
 
 
 def test_an_unrelated_projects_pytest_run_is_unchanged(installed):
