@@ -92,7 +92,7 @@ def parse_nvme(text: str) -> list[Nvme]:
             files.get("model", ""),
             *map(files.get, ("serial", "firmware_rev", "address")),
         )
-        for name, files in sysfs.by_folder(sysfs.parse(text), _NVME).items()
+        for name, files in sysfs.folders(text, _NVME).items()
         if files.get("transport", "pcie") == "pcie"
     ]
 
@@ -101,7 +101,7 @@ def parse_sizes(text: str) -> dict[str, int]:
     """The bytes of each drive's namespaces together. A drive that has none is left out."""
     sizes = {
         name: _SECTOR_BYTES * sum(sysfs.integer(sectors) or 0 for sectors in files.values())
-        for name, files in sysfs.by_folder(sysfs.parse(text), _NVME).items()
+        for name, files in sysfs.folders(text, _NVME).items()
     }
     return {name: size for name, size in sizes.items() if size}
 
@@ -119,7 +119,7 @@ def parse_arrays(text: str) -> list[Array]:
                 path[7:-6] for path, state in files.items() if path.startswith("md/dev-") and "faulty" in state
             ),
         )
-        for name, files in sysfs.by_folder(sysfs.parse(text), _BLOCK).items()
+        for name, files in sysfs.folders(text, _BLOCK).items()
         if files.get("md/level") not in (None, "", "container") and files.get("md/array_state") != "clear"
     ]
 

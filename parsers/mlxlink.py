@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -36,10 +37,11 @@ _READINGS = (TEMPERATURE, "Voltage [mV]", "Rx Power Current [dBm]", "Tx Power Cu
 _COUNTERS = "Physical Counters and BER Info"
 _SECTIONS = ("Operational Info", "Troubleshooting Info", _COUNTERS, "Module Info")
 _MARKERS = ("Status Opcode", "Group Opcode", "Physical BER", "Symbol BER", "Power Current [dBm]", "Loopback Mode")
-_ONCE_PER_LINK = (*_SECTIONS, "State", "Status Opcode", "Raw Physical BER", *_READINGS)
+_ONCE_PER_LINK = {*_SECTIONS, "State", "Status Opcode", "Raw Physical BER", *_READINGS}
 _DEVICE = regex(r"[=#*-]{2,40} ?(?:[A-Z][a-z]+:? )?([a-z/][\w/.:-]{2,60})|((?:mlx\d|roce|ibp)\w{1,30}):?$")
-_NUMBER = r"-?\d{1,20}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,3})?"
-_LIMITS = regex(rf"\[({_NUMBER})\.\.({_NUMBER})\]")
+_NUMBER = regex(r"-?\d{1,20}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,3})?")
+_LIMITS = regex(rf"\[({_NUMBER.pattern})\.\.({_NUMBER.pattern})\]")
+_SPEED = regex(r"\b[A-Z]DR\b")
 
 
 class Reading(Struct, frozen=True):
@@ -115,14 +117,19 @@ def parse(text: str) -> list[Link]:
 
 
 def _text_fields(text: str) -> Iterator[tuple[str, str]]:
-    for line in map(str.strip, text.splitlines()):
-        name, colon, value = line.partition(":")
-        if line.startswith("-E-") or "raised the following exception" in line:
-            yield "error", line
-        elif header := _DEVICE.match(line):
-            yield "device", header[1] or header[2]
-        elif colon or line in _SECTIONS:
-            yield name.strip().removesuffix(" (Ext.)"), value.strip()
+    return filter(None, map(_text_field, text.splitlines()))
+
+
+@lru_cache(maxsize=1024)
+def _text_field(line: str) -> tuple[str, str] | None:
+    """Most lines are the same on every link."""
+    line = line.strip()
+    name, colon, value = line.partition(":")
+    if line.startswith("-E-") or "raised the following exception" in line:
+        return "error", line
+    if header := _DEVICE.match(line):
+        return "device", header[1] or header[2]
+    return (name.strip().removesuffix(" (Ext.)"), value.strip()) if colon or line in _SECTIONS else None
 
 
 def _json_fields(text: str) -> Iterator[tuple[str, str]]:
@@ -146,9 +153,7 @@ def _json_fields(text: str) -> Iterator[tuple[str, str]]:
 def _link(block: Mapping[str, str], default_name: str) -> Link:
     known = {name: value for name, value in block.items() if value and value != "N/A"}
     width = sysfs.integer(known.get("Width", "").lower().removesuffix("x"))
-    enabled, cable = (
-        re.findall(r"\b[A-Z]DR\b", known.get(f"{n} Speed", "")) for n in ("Enabled Link", "Supported Cable")
-    )
+    enabled, cable = (_SPEED.findall(known.get(f"{n} Speed", "")) for n in ("Enabled Link", "Supported Cable"))
     rates = [_number(known.get(f"{name} BER")) for name in ("Raw Physical", "Effective Physical", "Symbol")]
     readings = tuple(filter(None, (_reading(name, known.get(name, ""), width) for name in _READINGS)))
     missing = None
@@ -191,10 +196,10 @@ def _reading(name: str, text: str, width: int | None) -> Reading | None:
 
 
 def _numbers(text: str) -> tuple[float, ...]:
-    return tuple(map(float, re.findall(_NUMBER, text)))
+    return tuple(map(float, _NUMBER.findall(text)))
 
 
 def _number(text: str | None) -> float | None:
     # 15E-255 stands for no error at all; truncated, it would read as a broken link.
-    is_complete = text and re.fullmatch(_NUMBER, text) and text not in ("15", "15E-2", "15E-25")
+    is_complete = text and _NUMBER.fullmatch(text) and text not in ("15", "15E-2", "15E-25")
     return float(text) if text and is_complete else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msgspec import Struct, field
 
@@ -43,7 +44,9 @@ def detect(text: str) -> int:
     return 90 if _GPU_ROW.search(text) else 0
 
 
+@lru_cache(maxsize=8)
 def parse(text: str) -> Topology:
+    """Hosts of one model print the same matrix."""
     lines = [line.split() for line in _UNDERLINE.sub("", text).splitlines()]
     names = dict(_NIC_LEGEND.findall(text))
     body = [words for words in lines if len(words) > 1 and _CELL.fullmatch(words[1])]

@@ -17,7 +17,10 @@ from seatrial.parsers.pasted import without_remark
 
 _GPU = regex(r"GPU (\d{1,3}): ([^(]{1,80})(?:\(UUID: ([\w-]{1,64})\))?")
 _LINK = regex(r"Link (\d{1,3}): (.{1,200})")
+#: A run of lines about links, or any other line.
+_PIECE = regex(r"((?:Link \d{1,3}: .*\s*)+)|(\S(?:.*\S)?)")
 _MAX_LINE_CHARACTERS = 220
+_MAX_CACHED_CHARACTERS = 40_000
 _LINK_LINE = regex(
     r"^[ \t]*Link \d{1,3}: (?:[\d.]{1,12} GB/s|<?inactive|.{0,60}(?:Errors|packets|events))", re.M | re.I
 )
@@ -92,6 +95,11 @@ class GpuLinks(Struct, frozen=True):
             if _counts_errors(name)
         }
 
+    @property
+    def counts_anything(self) -> bool:
+        """Quicker to tell than `errors`, of which a GPU has hundreds."""
+        return any(any(counters.values()) for counters in self.counters.values())
+
 
 @lru_cache(maxsize=256)
 def _designed_links(name: str) -> int | None:
@@ -111,9 +119,11 @@ def parse(text: str) -> list[GpuLinks]:
     """Parse either command's output, or both concatenated."""
     gpus: dict[int | None, dict[str, Any]] = {}
     index = None
-    for line in map(str.strip, text.splitlines()):
-        if line.startswith("Link ") and (link := _link_line(line[:_MAX_LINE_CHARACTERS])):
-            _add_link(gpus.setdefault(index, {}), *link)
+    for link_lines, line in _PIECE.findall(text):
+        if link_lines:
+            read = _read_links if len(link_lines) < _MAX_CACHED_CHARACTERS else _read_links.__wrapped__
+            if (links := read(link_lines)) is not None:
+                _merge(gpus.setdefault(index, {}), links)
         elif heading := _GPU.match(line):
             index = int(heading[1])
             gpus.setdefault(index, {"name": heading[2].strip(), "uuid": heading[3]})
@@ -131,6 +141,26 @@ def parse(text: str) -> list[GpuLinks]:
     return [*(GpuLinks(index, **values) for index, values in gpus.items()), *lost]
 
 
+def _merge(gpu: dict[str, Any], links: Mapping[str, Any]) -> None:
+    """`links` is shared with other GPUs, so nothing in it is changed."""
+    counters = gpu.get("counters", {})
+    merged = {link: counters[link] | new for link, new in links.get("counters", {}).items() if link in counters}
+    for name, value in links.items():
+        gpu[name] = gpu[name] | value if name in gpu and name != "unreadable" else value
+    if merged:
+        gpu["counters"] |= merged
+
+
+@lru_cache(maxsize=256)
+def _read_links(lines: str) -> dict[str, Any] | None:
+    """Lines that each start with "Link". Healthy GPUs all print the same ones."""
+    links: dict[str, Any] = {}
+    found = [link for line in lines.splitlines() if (link := _link_line(line.strip()[:_MAX_LINE_CHARACTERS]))]
+    for link in found:
+        _add_link(links, *link)
+    return links if found else None
+
+
 def _add_link(gpu: dict[str, Any], kind: str, link: int, name: str, value: float | None) -> None:
     if kind == "counter":
         gpu.setdefault("counters", {}).setdefault(link, {})[name] = value
@@ -142,7 +172,7 @@ def _add_link(gpu: dict[str, Any], kind: str, link: int, name: str, value: float
 
 @lru_cache(maxsize=4096)
 def _link_line(line: str) -> tuple[str, int, str, float | None] | None:
-    """What the line holds, its link, and a name and a value. Nearly every line is the same on all GPUs."""
+    """What the line holds, its link, and a name and a value."""
     if not (found := _LINK.match(line)):
         return None
     link, value = int(found[1]), without_remark(found[2])

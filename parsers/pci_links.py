@@ -85,7 +85,7 @@ def speed_in(text: str) -> float | None:
 
 
 def parse(text: str, devices: Iterable[PciDevice]) -> list[PciLink]:
-    folders = sysfs.by_folder(sysfs.parse(text), _FOLDER)
+    folders = sysfs.folders(text, _FOLDER)
     links = []
     for device in devices:
         if not (files := folders.get(device.address)):

@@ -95,10 +95,9 @@ def _parse_run(text: str, with_numbers: bool) -> GpuReport:
     sheet = _sheet(text)
     heading = fields.read(sheet.heading)
     attached = heading.get("attached")
-    gpus = [_gpu(cells, heading) for cells in sheet.gpus]
     lost = lost_gpus(text)
-    if sheet.in_order and attached == len(gpus) and not lost:
-        gpus = [replace(gpu, index=index) for index, gpu in enumerate(gpus)]
+    is_numbered = sheet.in_order and attached == len(sheet.gpus) and not lost
+    gpus = [_gpu(cells, heading, index if is_numbered else None) for index, cells in enumerate(sheet.gpus)]
     gpus = _with_inforom_warnings([*gpus, *lost], text)
     # Some versions follow the line about a lost GPU with "No devices were found".
     failure = None if lost else _FAILURE.search(_outside_xml(text))
@@ -114,6 +113,11 @@ def _parse_run(text: str, with_numbers: bool) -> GpuReport:
     return GpuReport(
         tuple(gpus), failure[0].strip() if failure else None, attached, incomplete, tuple(filter(None, numbers))
     )
+
+
+def is_table_without_warning(text: str) -> bool:
+    """Whether this is plain `nvidia-smi` with no corrupt infoROM, which is quicker to tell than to parse it."""
+    return rows.has_gpu_row(text) and not _BAD_INFOROM.search(text)
 
 
 def detect(text: str) -> int:
@@ -155,22 +159,25 @@ def _sheet(text: str) -> Sheet:
     return next((sheet for read in readers if (sheet := read(text)).gpus), Sheet())
 
 
-def _gpu(cells: Sequence[Cell], heading: dict[str, Any]) -> NvidiaGpu:
+def _gpu(cells: Sequence[Cell], heading: dict[str, Any], index: int | None) -> NvidiaGpu:
     values = fields.read(cells)
     values.pop("attached", None)
+    if index is not None:
+        values["index"] = index
     values |= {name: values.get(name) or heading.get(name) for name in ("driver", "cuda")}
     values["pci_address"] = normal_address(values.get("pci_address") or "")
     if not (values.get("serial") or "").strip("0"):
         values["serial"] = None
-    if nameless := [text for path, text in cells if path == "?" and fields.is_error(text)]:
-        values["lost"] = values["lost"] or nameless[0].strip("[]")
-    for path, text in cells:
-        if path == "processes" and fields.is_failure(text):
+    others = [cell for cell in cells if cell[0] == "?" or "processes" in cell[0]]
+    for path, text in others:
+        if path == "?" and fields.is_error(text):
+            values["lost"] = values["lost"] or text.strip("[]")
+        elif path == "processes" and fields.is_failure(text):
             values["unreadable"]["processes"] = text
     if values.get("mig"):
         # A user of one instance may not read the usage of the full GPU.
         values["unreadable"] = {name: text for name, text in values["unreadable"].items() if "Permissions" not in text}
-    return NvidiaGpu(**values, processes=_processes(cells))
+    return NvidiaGpu(**values, processes=_processes(others))
 
 
 def _processes(cells: Iterable[Cell]) -> tuple[GpuProcess, ...]:

@@ -123,20 +123,29 @@ def number_and_unit(text: str) -> tuple[float, str] | None:
 
 def read(cells: Iterable[Cell]) -> dict[str, Any]:
     """Convert cells to the keyword arguments of a `Gpu`."""
-    found: dict[str, dict[str, Any]] = defaultdict(dict)
+    arguments: dict[str, Any] = {}
+    first_paths: dict[str, str] = {}
+    # The values, by path, of each field that has several cells.
+    parts: dict[str, dict[str, Any]] = {}
     unreadable: dict[str, str] = {}
     printed: dict[str, str] = {}
     lost = None
-    for path, text, cell_fields, value, is_lost in filter(None, map(_parse_cell, cells)):
+    for path, text, cell_fields, value, is_lost, quote in filter(None, map(_parse_cell, cells)):
         if is_lost:
             lost = text.strip("[]")
         for field in cell_fields:
-            values = found[field.name]
-            if value is _UNREADABLE:
-                unreadable[field.name] = text[:80]
-            elif value is not None and (values.setdefault(path, value) or field.name not in printed):
-                printed[field.name] = f"{path}: {text[:80]}"
-    arguments = {name: _combined(fields()[name], values) for name, values in found.items()}
+            name = field.name
+            if value is None or value is _UNREADABLE:
+                arguments.setdefault(name)
+                if value:
+                    unreadable[name] = text[:80]
+            elif name not in printed:
+                arguments[name], printed[name], first_paths[name] = value, quote, path
+            else:
+                values = parts.setdefault(name, {first_paths[name]: arguments[name]})
+                if values.setdefault(path, value):
+                    printed[name] = quote
+    arguments |= {name: _combined(fields()[name], values) for name, values in parts.items()}
     if (mask := arguments.pop("clock_reason_mask", None)) is not None:
         for name, bit in _REASON_BITS.items():
             if not arguments.get(name):
@@ -147,14 +156,14 @@ def read(cells: Iterable[Cell]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=8192)
-def _parse_cell(cell: Cell) -> tuple[str, str, tuple[Field, ...], Any, bool] | None:
+def _parse_cell(cell: Cell) -> tuple[str, str, tuple[Field, ...], Any, bool, str] | None:
     """Parse a cell; None if it is irrelevant. Cached, as most cells are the same on every GPU of a fleet."""
     path, text = cell
     cell_fields, is_lost, value = fields_of(path, text), bool(_LOST.search(text)), None
     if cell_fields and not _NONE.fullmatch(text):
         value = _value(cell_fields[0], text)
         value = _UNREADABLE if value is None else value
-    return (path, text, cell_fields, value, is_lost) if cell_fields or is_lost else None
+    return (path, text, cell_fields, value, is_lost, f"{path}: {text[:80]}") if cell_fields or is_lost else None
 
 
 def _value(field: Field, text: str) -> Any:
@@ -167,9 +176,7 @@ def _value(field: Field, text: str) -> Any:
 
 
 def _combined(field: Field, values: Mapping[str, Any]) -> Any:
-    if values and field.type == "sum":
+    if field.type == "sum":
         totals = [value for path, value in values.items() if path.endswith("total")]
         return max(totals) if any(totals) else sum(values.values())
-    if values and field.type == "flag":
-        return any(values.values())
-    return next(iter(values.values()), None)
+    return any(values.values()) if field.type == "flag" else next(iter(values.values()))

@@ -22,8 +22,9 @@ class NvidiaGpu(Gpu):
     @property
     def is_unresponsive(self) -> bool:
         """It is lost, or has an error in place of a value that every working GPU reports."""
-        errors = self.errors if self.unreadable else ()
-        return bool(self.lost) or any(fields()[name].vital for name in errors if name in fields())
+        if self.lost or not self.unreadable:
+            return bool(self.lost)
+        return any(fields()[name].vital for name in self.errors if name in fields())
 
     @property
     def is_desktop(self) -> bool:

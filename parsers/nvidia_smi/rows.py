@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from seatrial.core.regex import regex
 from seatrial.parsers.nvidia_smi.fields import Cell, field_at, is_error, level
@@ -36,12 +37,20 @@ _SHAPES = {
 NO_HEADER = "the CSV has no header, so its columns cannot be told apart"
 
 
+def _table_lines(text: str) -> Iterator[str]:
+    return (" ".join(line.split()) for line in map(table_line, text.splitlines()) if 0 < len(line) < _MAX_LINE)
+
+
+def has_gpu_row(text: str) -> bool:
+    return any(map(_FIRST_ROW.fullmatch, _table_lines(text)))
+
+
 def read_table(text: str) -> Sheet:
     sheet = Sheet(heading=[(level(f"{label} version"), value) for label, value in _VERSIONS.findall(text)])
     by_index: dict[str, list[Cell]] = {}
     cells: list[Cell] = []
     rows_read = 0
-    for line in (" ".join(line.split()) for line in map(table_line, text.splitlines()) if 0 < len(line) < _MAX_LINE):
+    for line in _table_lines(text):
         if first := _FIRST_ROW.fullmatch(line):
             sheet.incomplete = CUT_OFF if rows_read == 1 else sheet.incomplete
             sheet.gpus.append(cells := _first_row(*first.groups()))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from seatrial.core.errors import ParseError
 from seatrial.core.regex import regex
@@ -13,6 +15,8 @@ _LAST_FILE = "/proc/sys/kernel/ostype"
 # The first colon ends the path, unless it is inside a folder that is named by a PCI address.
 _FOLDER_REST = r"[0-9a-f]{2}(?::[0-9a-f]{2}\.[0-7])?/"
 _LINE = regex(rf"^(/[^:\n]*(?::{_FOLDER_REST}[^:\n]*)*):(?!{_FOLDER_REST})([^\r\n]*)", re.MULTILINE)
+#: Hosts of one model print many of their listings alike.
+_CACHED_LISTINGS = 64
 
 
 def command(*globs: str) -> str:
@@ -25,32 +29,39 @@ def under(folder: str, names: Iterable[str]) -> list[str]:
     return [f"{folder}/{name}" for name in names]
 
 
-def parse(text: str) -> dict[str, str]:
+@lru_cache(_CACHED_LISTINGS)
+def parse(text: str) -> Mapping[str, str]:
     """The text of each file, by its path."""
-    lines: dict[str, list[str]] = {}
+    lines: dict[str, list[str]] = defaultdict(list)
     for path, line in _LINE.findall(text):
-        lines.setdefault(path, []).append(line)
+        lines[path].append(line)
     if lines.pop(_LAST_FILE, None) != ["Linux"]:
         raise ParseError("the listing of system files is incomplete")
     return {path: "\n".join(content).strip() for path, content in lines.items()}
 
 
+@lru_cache(_CACHED_LISTINGS)
+def folders(text: str, parent: str) -> Mapping[str, Mapping[str, str]]:
+    """Parse a listing, and give the files of each folder in `parent`."""
+    return by_folder(parse(text), parent)
+
+
 def by_folder(files: Mapping[str, str], parent: str) -> dict[str, dict[str, str]]:
     """For each folder in `parent`, its files by their path inside it."""
-    folders: dict[str, dict[str, str]] = {}
-    prefix = parent + "/"
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    prefix, length = parent + "/", len(parent) + 1
     for path, content in files.items():
-        if path.startswith(prefix):
-            folder, _, inside = path[len(prefix) :].partition("/")
+        if path[:length] == prefix:
+            folder, _, inside = path[length:].partition("/")
             if inside:
-                folders.setdefault(folder, {})[inside] = content
-    return folders
+                found[folder][inside] = content
+    return dict(found)
 
 
 def integer(text: str | None, base: int = 10) -> int | None:
     """None where the file is missing or holds no number."""
     try:
-        return int(text or "", base)
+        return int(text, base) if text else None
     except ValueError:
         return None
 

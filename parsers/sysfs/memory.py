@@ -42,7 +42,7 @@ def parse(text: str) -> Memory:
 
 def parse_edac(text: str) -> list[EccCounts]:
     counts = []
-    for controller, files in sysfs.by_folder(sysfs.parse(text), _EDAC).items():
+    for controller, files in sysfs.folders(text, _EDAC).items():
         dimms = [
             EccCounts(
                 f"DIMM {files.get(f'{folder}/dimm_label') or f'{controller}/{folder}'}",

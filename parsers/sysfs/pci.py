@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -53,8 +55,14 @@ def normal_address(text: str) -> str | None:
 
 
 def parse(text: str) -> list[PciDevice]:
+    return list(_devices(text))
+
+
+@lru_cache(maxsize=8)
+def _devices(text: str) -> Sequence[PciDevice]:
+    """Hosts of one model have the same bus."""
     devices = []
-    for address, files in sysfs.by_folder(sysfs.parse(text), _FOLDER).items():
+    for address, files in sysfs.folders(text, _FOLDER).items():
         uevent = sysfs.uevent(files.get("uevent"))
         numa_node = sysfs.integer(files.get("numa_node"))
         devices.append(
@@ -72,6 +80,7 @@ def parse(text: str) -> list[PciDevice]:
 
 def parse_slot_widths(text: str) -> dict[str | None, int] | None:
     """The lanes of the port above each device, by the device's address. None in a guest, whose ports are emulated."""
-    files = sysfs.parse(text)
-    widths = {address: sysfs.integer(own.get(_SLOT_WIDTH)) for address, own in sysfs.by_folder(files, _FOLDER).items()}
-    return None if "/hypervisor" in files else {address: width for address, width in widths.items() if width}
+    if "/hypervisor" in sysfs.parse(text):
+        return None
+    widths = {address: sysfs.integer(own.get(_SLOT_WIDTH)) for address, own in sysfs.folders(text, _FOLDER).items()}
+    return {address: width for address, width in widths.items() if width}

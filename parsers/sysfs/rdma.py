@@ -170,7 +170,7 @@ class RdmaPort:
 
 def parse(text: str) -> list[RdmaPort]:
     ports = []
-    for device, files in sysfs.by_folder(sysfs.parse(text), _FOLDER).items():
+    for device, files in sysfs.folders(text, _FOLDER).items():
         numbered = sysfs.by_folder(files, "ports")
         if not numbered:
             raise ParseError(f"{device} shows no port")

@@ -205,4 +205,4 @@ def require_responsive(gpus: Sequence[Gpu] | None) -> None:
 
 def part_at(gpus: Sequence[Gpu] | None, index: int | None) -> Part:
     """The part for a GPU that another tool names by its index."""
-    return next((gpu for gpu in gpus or () if gpu.index == index), Gpu(index)).part
+    return (next((gpu for gpu in gpus or () if gpu.index == index), None) or Gpu(index)).part

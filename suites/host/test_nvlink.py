@@ -134,7 +134,7 @@ def test_errors(
     """
     limit = expect.or_default(ERRORS, 0 if gpus is None else 10)
     earlier = {links.uuid: links.errors for links in baseline.get("gpu_link_errors") or ()}
-    for links in gpu_link_errors:
+    for links in (links for links in gpu_link_errors if links.counts_anything):  # no break
         part, before, lines = part_at(gpus, links.index), earlier.get(links.uuid, {}), {}
         for (link, name), count in links.errors.items():
             if count:  # Nearly all are 0, so this saves time.
