@@ -11,7 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from seatrial.checks.limits import Limit
-from seatrial.checks.sources import BUILT_IN, SOURCES, F, Load, Probe, Source, arguments_of, closure
+from seatrial.checks.sources import BUILT_IN, SOURCES, TRAITS, F, Load, Probe, Source, arguments_of, closure
 
 #: The markers that each kind of check carries.
 MARKERS = {
@@ -65,7 +65,7 @@ class Check(Struct, frozen=True, dict=True):
 
     @property
     def compares_hosts(self) -> bool:
-        return any(getattr(SOURCES.get(name), "role", None) == "trait" for name in self.arguments)
+        return not TRAITS.isdisjoint(self.arguments)
 
     @property
     def probes(self) -> list[Probe]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
 from msgspec import Struct
@@ -100,11 +101,11 @@ class Expect:
         #: The name of each key that was looked up, in order.
         self.keys_read: list[str] = []
 
-    @property
+    @cached_property
     def profile(self) -> Profile | None:
         return self._profile()
 
-    @property
+    @cached_property
     def cloud(self) -> Cloud | None:
         return self._cloud()
 

@@ -39,6 +39,33 @@ def _raw_result(check: Check, view: HostView, extra: Mapping[str, Any]) -> Check
     except pytest_exception("skip") as skip:
         return CheckResult(view.target.name, check.id, Status.SKIP, reason=NotApplicable.reason, detail=str(skip))
     keys = _expect_keys(check, view)
+    status, skipped, blocker = Status.PASS, None, None
+    if reasons or findings.items:
+        skipped, blocker = _settle(reasons, findings, check, view)
+        status = Status.SKIP if skipped else worst([Status.PASS, *(item.severity for item in findings.items)])
+    view.results[check.id] = result = CheckResult(
+        host=view.target.name,
+        check=check.id,
+        status=status,
+        findings=tuple(findings.items),
+        metrics=findings.metrics,
+        measurements=tuple(findings.measurements),
+        series=tuple(findings.telemetry),
+        reason=skipped.reason if skipped else None,
+        detail=skipped.message if skipped else "",
+        blocked_by=blocker if blocker != check.id else None,
+        about=check.about,
+        duration_seconds=round(time.perf_counter() - started, 6),
+        optional=bool(skipped and skipped.optional),
+        expect_keys=keys,
+    )
+    return result
+
+
+def _settle(
+    reasons: list[NoVerdict], findings: Findings, check: Check, view: HostView
+) -> tuple[NoVerdict | None, str | None]:
+    """Add to the findings what the reasons mean. Return why the check is skipped, and the check that blocks it."""
     if reasons and not findings.items and not isinstance(reasons[0], Unknown) and not view.fleet.mode.pasted:
         owed = _unmet_obligation(check, reasons[0], view)
         if isinstance(owed, Finding):
@@ -60,23 +87,7 @@ def _raw_result(check: Check, view: HostView, extra: Mapping[str, Any]) -> Check
         findings.items = [tenant.finding(check.id, finding) for finding in findings.items]
     skipped = reasons[0] if reasons and not findings.items else None
     blocker = unknowns[0].blocked_by if unknowns and not has_findings else None
-    view.results[check.id] = CheckResult(
-        host=view.target.name,
-        check=check.id,
-        status=Status.SKIP if skipped else worst([Status.PASS, *(item.severity for item in findings.items)]),
-        findings=tuple(findings.items),
-        metrics=findings.metrics,
-        measurements=tuple(findings.measurements),
-        series=tuple(findings.telemetry),
-        reason=skipped.reason if skipped else None,
-        detail=skipped.message if skipped else "",
-        blocked_by=blocker if blocker != check.id else None,
-        about=check.about,
-        duration_seconds=round(time.perf_counter() - started, 6),
-        optional=bool(skipped and skipped.optional),
-        expect_keys=keys,
-    )
-    return view.results[check.id]
+    return skipped, blocker
 
 
 def _is_reported(reason: Unknown, check: Check, view: HostView) -> bool:
@@ -85,23 +96,22 @@ def _is_reported(reason: Unknown, check: Check, view: HostView) -> bool:
 
 
 def _expect_keys(check: Check, view: HostView) -> tuple[str, ...]:
-    keys = set(view.expect.keys_read)
+    keys = view.expect.keys_read
     if "fabric" in check.markers:
         # These limits are read while the load runs, to choose its next round.
-        keys.update(key for key in KEYS if key.startswith("fabric."))
-    return tuple(sorted(keys))
+        keys = [*keys, *(key for key in KEYS if key.startswith("fabric."))]
+    return tuple(sorted(set(keys))) if keys else ()
 
 
 def _unmet_obligation(check: Check, skip: NoVerdict, view: HostView) -> Unmet:
     """What takes the place of a skip, if the host owes that test."""
     supplied = {"check_id": check.id, "skip": skip}
     for rule in covering(check.id):
-        bound = view.bind({name: optional for name, optional in rule.arguments.items() if name not in supplied})
+        bound = view.bind(rule.arguments, supplied)
         if bound.error:
             # To say that nothing is owed needs evidence too.
             return bound.error if isinstance(skip, NotApplicable) and isinstance(bound.error, Unknown) else None
-        values = {name: view.with_peers(name, value) for name, value in bound.value.items()}
-        unmet = rule.function(**values, **{name: supplied[name] for name in supplied if name in rule.arguments})
+        unmet = rule.function(**view.with_peers(bound.value, supplied))
         if isinstance(unmet, Finding) and check.id != rule.reported_by:
             return Unknown(unmet.message, remedy=unmet.remedy, evidence=unmet.evidence, blocked_by=rule.reported_by)
         if unmet:
@@ -112,14 +122,12 @@ def _unmet_obligation(check: Check, skip: NoVerdict, view: HostView) -> Unmet:
 def _call(check: Check, view: HostView, findings: Findings, extra: Mapping[str, Any]) -> list[NoVerdict]:
     """Call the check, and return the reasons, other than its findings, why it cannot pass."""
     supplied = {**extra, "findings": findings}
-    bound = view.bind({name: optional for name, optional in check.arguments.items() if name not in supplied})
+    bound = view.bind(check.arguments, supplied)
     if bound.error:
         return [bound.error]
-    test_failures: tuple[type[BaseException], ...] = (AssertionError, *pytest_exception("fail"))
     try:
-        values = {name: view.with_peers(name, value) for name, value in bound.value.items()}
-        check.function(**values, **{name: supplied[name] for name in supplied if name in check.arguments})
-    except test_failures as error:
+        check.function(**view.with_peers(bound.value, supplied))
+    except _test_failures() as error:
         if isinstance(error, AssertionError) and _is_internal(error):
             return [as_no_verdict(error, check.id)]
         message, _, explanation = str(error).partition("\n")
@@ -127,6 +135,10 @@ def _call(check: Check, view: HostView, findings: Findings, extra: Mapping[str, 
     except Exception as error:
         return [as_no_verdict(error, check.id), *bound.partial_evidence]
     return list(bound.partial_evidence)
+
+
+def _test_failures() -> tuple[type[BaseException], ...]:
+    return AssertionError, *pytest_exception("fail")
 
 
 def _is_internal(error: AssertionError) -> bool:

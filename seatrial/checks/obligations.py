@@ -46,4 +46,7 @@ def obligation(*, covers: Iterable[str], reported_by: str | None = None) -> Call
 
 @cache
 def covering(check_id: str) -> list[Obligation]:
-    return [each for each in OBLIGATIONS.values() if any(fnmatchcase(check_id, pattern) for pattern in each.covers)]
+    def matches(pattern: str) -> bool:
+        return fnmatchcase(check_id, pattern) if "*" in pattern else check_id == pattern  # fnmatch compiles a regex.
+
+    return [each for each in OBLIGATIONS.values() if any(map(matches, each.covers))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any, Literal, TypeVar, overload
 
 from msgspec import Struct
@@ -36,7 +37,6 @@ class Fixture(Struct, frozen=True):
     arguments: Mapping[str, bool]
     #: The check that reports it when this fixture is unavailable.
     blocked_by: str | None = None
-    role: Literal["value", "trait", "facts"] = "value"
 
 
 class Load(Struct, frozen=True):
@@ -53,6 +53,10 @@ class Load(Struct, frozen=True):
 
 Source = Probe | Fixture | Load
 SOURCES: dict[str, Source] = {}
+#: The names of the fixtures that are compared among peers.
+TRAITS: set[str] = set()
+#: The names of the fixtures that are written as records, in order.
+FACTS: dict[str, None] = {}
 
 
 def register(source: Source) -> None:
@@ -107,20 +111,21 @@ def fixture(function: F | None = None, /, *, blocked_by: str | None = None) -> F
 
 def trait(function: F) -> F:
     """Declare a small fixture to compare among peers. Checks receive it as a `Trait`."""
-    register(Fixture(function.__name__, function, arguments_of(function), role="trait"))
+    TRAITS.add(fixture(function).__name__)
     return function
 
 
 def facts(function: F) -> F:
     """Declare a fixture whose dict is written, without a verdict, as a record named after the function."""
-    register(Fixture(function.__name__, function, arguments_of(function), role="facts"))
+    FACTS[fixture(function).__name__] = None
     return function
 
 
 _OPTIONAL = regex(r"\|\s*None$|^None\s*\||^(typing\.)?Optional\[")
 
 
-def arguments_of(function: Callable[..., Any]) -> dict[str, bool]:
+@cache
+def arguments_of(function: Callable[..., Any]) -> Mapping[str, bool]:
     return {
         name: bool(_OPTIONAL.search(str(parameter.annotation)))
         for name, parameter in inspect.signature(function).parameters.items()

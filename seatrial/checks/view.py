@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from seatrial.checks.check import Check
 from seatrial.checks.expectations import Expect, Mode
 from seatrial.checks.obligations import OBLIGATIONS, Obligation
 from seatrial.checks.parsed import ParsedEvidence, pack
 from seatrial.checks.peers import PeerValues, Trait
-from seatrial.checks.sources import PROBE_SET, SOURCES, Fixture, Load, Probe, closure
+from seatrial.checks.sources import PROBE_SET, SOURCES, TRAITS, Fixture, Load, Probe, closure
 from seatrial.checks.trials import LoadLog, Trials
 from seatrial.core.errors import (
     NeedsSudo,
@@ -96,7 +98,7 @@ class Fleet:
         """One pass over the hosts gathers all that they are compared by."""
         rules: list[Check | Obligation] = [*self.checks.values(), *OBLIGATIONS.values()]
         sources = closure(name for rule in rules for name in rule.arguments)
-        traits = [source.name for source in sources if isinstance(source, Fixture) and source.role == "trait"]
+        traits = [source.name for source in sources if source.name in TRAITS]
         # Views in other processes, or past the cache's size, would be lost.
         packs = len(self.targets) > _VIEW_CACHE_SIZE or worker_count(len(self.targets)) > 1
 
@@ -119,7 +121,7 @@ class Fleet:
         return peer_values, probes_run
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     value: Any = None
     error: NoVerdict | None = None
     #: Why the evidence behind the value is incomplete. A check may fail on such a value, but not pass.
@@ -181,8 +183,9 @@ class HostView:
         return self.outcome(name).value
 
     def outcome(self, name: str) -> Outcome:
-        if known := self._outcomes.get(name):
-            self.expect.keys_read += known.keys
+        if (known := self._outcomes.get(name)) is not None:
+            if known.keys:
+                self.expect.keys_read += known.keys
             return known
         start = len(self.expect.keys_read)
         try:
@@ -194,16 +197,22 @@ class HostView:
         self._outcomes[name] = outcome
         return outcome
 
-    def bind(self, arguments: Mapping[str, bool]) -> Outcome:
+    def bind(self, arguments: Mapping[str, bool], supplied: Mapping[str, Any] = {}) -> Outcome:
         """The values of a function's arguments, as a dict; or the most important reason why it cannot be called."""
         values: dict[str, Any] = {}
         errors: list[NoVerdict] = []
         partial_evidence: list[NoVerdict] = []
         for name, is_optional in arguments.items():
+            if name in supplied:
+                values[name] = supplied[name]
+                continue
             outcome = self.outcome(name)
             values[name] = outcome.value
-            partial_evidence += outcome.partial_evidence
-            if outcome.error and not is_optional:
+            if outcome.partial_evidence:
+                partial_evidence += outcome.partial_evidence
+            if outcome.error is None:
+                continue
+            if not is_optional:
                 errors.append(outcome.error)
             elif isinstance(outcome.error, Unknown) and not self.is_outside_excerpt(outcome.error):
                 partial_evidence.append(outcome.error)
@@ -218,10 +227,14 @@ class HostView:
     def is_outside_excerpt(self, error: NoVerdict) -> bool:
         return self.fleet.mode.pasted and isinstance(error, NotShown)
 
-    def with_peers(self, name: str, value: Any) -> Any:
-        source = SOURCES.get(name)
-        if value is None or not (isinstance(source, Fixture) and source.role == "trait"):
-            return value
+    def with_peers(self, values: dict[str, Any], supplied: Container[str] = ()) -> dict[str, Any]:
+        """The arguments, with each trait's value set beside its peers'."""
+        if TRAITS.isdisjoint(values):
+            return values
+        traits = [name for name in values if name in TRAITS and name not in supplied and values[name] is not None]
+        return values | {name: self._trait(name, values[name]) for name in traits}
+
+    def _trait(self, name: str, value: Any) -> Trait[Any]:
         start = len(self.expect.keys_read)
         peer_values = self.fleet.peer_values
         del self.expect.keys_read[start:]  # Other checks' traits read those.

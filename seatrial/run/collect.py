@@ -9,7 +9,7 @@ from datetime import date
 from seatrial.checks import Check, Expect, Fleet, Probe
 from seatrial.checks.commands import for_host
 from seatrial.checks.expectations import Mode
-from seatrial.checks.sources import SOURCES, Fixture, closure
+from seatrial.checks.sources import FACTS, closure
 from seatrial.checks.view import IDENTIFYING
 from seatrial.core.console import Progress
 from seatrial.core.model import HostEvidence, Target
@@ -20,7 +20,7 @@ from seatrial.transport.remote import Connections
 
 def fact_names() -> list[str]:
     """Return the fixtures that are written as `host_*` records."""
-    return [name for name, source in SOURCES.items() if isinstance(source, Fixture) and source.role == "facts"]
+    return list(FACTS)
 
 
 def probes_for(names: Iterable[str]) -> list[Probe]:
