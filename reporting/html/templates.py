@@ -34,11 +34,14 @@ def render(template: str, data: object = None, /, **values: object) -> str:
     from jinja2 import Environment, FunctionLoader, StrictUndefined
     from markupsafe import Markup
 
+    from seatrial.reporting.html.template_cache import TemplateCache
+
     environment = Environment(
         loader=FunctionLoader(_read),
         autoescape=True,
         undefined=StrictUndefined,
         optimized=False,  # Each template is used once.
+        bytecode_cache=TemplateCache(),
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import sys
@@ -59,6 +60,9 @@ class _Commands(click.Group):
             formatter.write_dl(sorted(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Importing and parsing make many objects, but a judged host is a cycle that must not linger.
+        gc.set_threshold(50_000, 2, 2)
+        atexit.register(gc.freeze)  # Python then exits without searching them all for garbage.
         try:
             return super().invoke(ctx)
         except UsageError as error:
@@ -85,5 +89,4 @@ def main() -> None:
 
     Exits 0 with no fault, 1 with any `fail`, 2 on bad usage or input, and 3 with `unknown` but no `fail`.
     """
-    gc.set_threshold(20_000, 2, 2)  # Parsing makes many objects, but a judged host is a cycle that must not linger.
     click.get_current_context().with_resource(graceful_stop())

@@ -64,6 +64,7 @@ def _import_all(package: str) -> None:
         importlib.import_module(module.name)
 
 
+@cache
 def _paths() -> list[Path]:
     return sorted(SUITES.rglob("test_*.py"), key=lambda path: (list(MARKERS).index(_kind_of(path)), path))
 

@@ -10,7 +10,7 @@ from seatrial.checks.expectations import Mode
 from seatrial.core.model import Target
 from seatrial.load.pairs import settings as between_hosts
 from seatrial.load.stress import settings as in_a_host
-from seatrial.load.training.schedule import STEPS
+from seatrial.load.training.settings import STEPS
 
 
 class _Length(NamedTuple):

@@ -10,7 +10,7 @@ from itertools import count
 
 from msgspec import Struct
 
-from seatrial.checks import Minimum, Setting
+from seatrial.checks import Minimum
 from seatrial.load import Plan, Session
 from seatrial.load.nccl.steps import Node, step_among
 from seatrial.load.pairs.ports import ALL_RAILS
@@ -21,7 +21,6 @@ from seatrial.load.stress.settings import HANG_SECONDS
 from seatrial.load.training.analysis import Analysis
 from seatrial.load.training.step_times import Slowdowns
 
-STEPS = Setting("training_steps", int, 100, "How many steps fabric.training takes in each run.")
 PORT = 18529
 GROUP_SIZE = 8
 _START_SECONDS, _STEP_SECONDS = 30, 0.1
