@@ -6,27 +6,14 @@ import time
 from collections import Counter
 from typing import Any
 
-from seatrial.core.model import CheckResult, Status
-from seatrial.reporting.records import to_json
+from seatrial.core.model import Status
+from seatrial.reporting.records import model_to_json, to_json
 from seatrial.reporting.summary import Summary
-from seatrial.reporting.testcases import OUTCOMES, headline, node_id
+from seatrial.reporting.testcases import OUTCOMES, TestCase, node_id
 
 SEPARATOR = ",\n"
 CLOSING = "\n]}\n"
 _PYTEST_FAILED, _PYTEST_INTERRUPTED = 1, 2
-
-
-def result_metadata(result: CheckResult) -> dict[str, Any]:
-    """What a test's `metadata` holds, here and under pytest."""
-    return {
-        "host": result.host,
-        "check": result.check,
-        "status": result.status.value,
-        "reason": result.reason,
-        "blocked_by": result.blocked_by,
-        "findings": [{**vars(finding), "severity": finding.severity.value} for finding in result.findings],
-        "metrics": dict(result.metrics),
-    }
 
 
 def run_metadata(summary: Summary) -> dict[str, Any]:
@@ -52,18 +39,15 @@ def opening(summary: Summary) -> str:
     return to_json(head).removesuffix("}") + ',"tests":['
 
 
-def entry(result: CheckResult) -> str:
-    return to_json(_test(result))
-
-
-def _test(result: CheckResult) -> dict[str, Any]:
-    outcome = OUTCOMES[result.status]
-    stage = {"duration": result.duration_seconds, "outcome": "failed" if outcome == "error" else outcome}
+def entry(case: TestCase) -> str:
+    outcome = OUTCOMES[case.status]
+    stage = {"duration": case.duration_seconds, "outcome": "failed" if outcome == "error" else outcome}
     if outcome != "passed":
-        stage["longrepr"] = headline(result)
-    return {
-        "nodeid": node_id(result.check, result.host),
+        stage["longrepr"] = case.headline
+    test = {
+        "nodeid": node_id(case.check, case.host),
         "outcome": outcome,
-        "metadata": result_metadata(result),
-        "setup" if result.status is Status.UNKNOWN else "call": stage,
+        "metadata": case.metadata,
+        "setup" if case.status is Status.UNKNOWN else "call": stage,
     }
+    return model_to_json(test)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import lru_cache
 from html import escape
 
-from seatrial.core.model import CheckResult, Status
+from seatrial.core.model import Status
 from seatrial.core.text import printable
 from seatrial.reporting.summary import Summary
-from seatrial.reporting.testcases import SUITE, explanation, headline, item_name
+from seatrial.reporting.testcases import SUITE, TestCase, item_name
 
 CLOSING = "</testsuite></testsuites>\n"
 _ELEMENTS = {Status.FAIL: "failure", Status.UNKNOWN: "error", Status.SKIP: "skipped"}
@@ -28,14 +28,14 @@ def opening(summary: Summary) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites><testsuite {totals}>\n'
 
 
-def entry(result: CheckResult) -> str:
-    name = item_name(_escaped(result.check), _escaped(result.host))
-    start = f'<testcase classname="{SUITE}" name="{name}" time="{result.duration_seconds:.3f}"'
-    if result.status is Status.PASS:
+def entry(case: TestCase) -> str:
+    name = item_name(_escaped(case.check), _escaped(case.host))
+    start = f'<testcase classname="{SUITE}" name="{name}" time="{case.duration_seconds:.3f}"'
+    if case.status is Status.PASS:
         return f"{start}/>\n"
-    text = escape(explanation(result), quote=False)
-    if element := _ELEMENTS.get(result.status):
-        return f"{start}><{element} {_attributes(message=headline(result))}>{text}</{element}></testcase>\n"
+    text = escape(case.explanation, quote=False)
+    if element := _ELEMENTS.get(case.status):
+        return f'{start}><{element} message="{_escaped(case.headline)}">{text}</{element}></testcase>\n'
     return f"{start}><system-out>warn\n{text}</system-out></testcase>\n"
 
 

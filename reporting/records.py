@@ -15,6 +15,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import MsgspecError, Struct
 
 from seatrial.core.errors import UsageError
@@ -48,6 +49,7 @@ def _plain(value: object) -> object:
 
 
 _ENCODER = json.JSONEncoder(default=_plain, allow_nan=False, check_circular=False, separators=(",", ":"))
+_MODEL_ENCODER = msgspec.json.Encoder(enc_hook=_plain)
 
 
 def to_json(value: object) -> str:
@@ -56,6 +58,21 @@ def to_json(value: object) -> str:
         return _ENCODER.encode(value)
     except ValueError:
         return _ENCODER.encode(json.loads(json.dumps(value, default=_plain), parse_constant=lambda name: None))
+
+
+def model_to_json(value: object) -> str:
+    """As `to_json`, but several times as fast. For evidence and results, whose fields are stored as they are named."""
+    try:
+        return _MODEL_ENCODER.encode(value).decode("ascii")
+    except (UnicodeError, TypeError):
+        return to_json(value)  # Stored JSON is ASCII, and only this escapes the other characters.
+
+
+def from_json(data: bytes | str) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, MsgspecError):
+        return json.loads(data)  # It also reads lone surrogates, as a name that is not UTF-8 leaves.
 
 
 class RecordWriter:
@@ -71,6 +88,10 @@ class RecordWriter:
     def write(self, record_type: str, /, **fields: object) -> None:
         with self._lock:
             self.write_encoded([(record_type, to_json(self._scrub(fields) if self._scrub else fields))])
+
+    def write_result(self, result: CheckResult) -> None:
+        with self._lock:
+            self.write_encoded([("check_result", model_to_json(self._scrub(vars(result)) if self._scrub else result))])
 
     def write_encoded(self, records: Sequence[tuple[str, str]]) -> None:
         """Write records, each given as its type and the JSON of its fields. They are not scrubbed."""
@@ -122,7 +143,7 @@ def read_span(path: Path, offset: int, length: int) -> list[Record]:
 
 def _record(line: bytes, path: Path, number: int) -> Record | None:
     try:
-        record = json.loads(line)
+        record = from_json(line)
     except (ValueError, RecursionError):
         return None
     if not (isinstance(record, dict) and isinstance(record.get("_type"), str)):

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from seatrial.core.console import say
 from seatrial.core.errors import UsageError
-from seatrial.core.model import CONNECTION, Finding, Measurement, Status
+from seatrial.core.model import CONNECTION, Finding, Status
 from seatrial.core.racks import RACK
 from seatrial.core.regex import regex
 from seatrial.core.text import with_part
@@ -55,19 +56,21 @@ class Verdict(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Reading(Measurement):
-    """A measurement, or a host-wide metric, with the check that made it."""
+class Reading(Struct, frozen=True, gc=False):
+    """A `Measurement`, or a host-wide metric, with the check that made it and the details that reports use."""
 
-    check: str = ""
-
-    @property
-    def rail(self) -> str | None:
-        return self.details.get("rail")
-
-    @property
-    def group_size(self) -> int | None:
-        return self.details.get("group_size")
+    check: str
+    name: str
+    value: float
+    component: str = ""
+    peer: str | None = None
+    floor: float | None = None
+    ceiling: float | None = None
+    basis: str | None = None
+    serial: str | None = None
+    counter: bool = False
+    rail: str | None = None
+    group_size: int | None = None
 
     @property
     def title(self) -> str:
@@ -276,17 +279,13 @@ def _weight(verdict: Verdict) -> tuple[int, bool, bool]:
 
 
 def _readings(check: str, record: Record) -> Iterator[Reading]:
-    """A fleet has millions, so they share their strings, and keep only the details that reports use."""
+    """A fleet has millions, so they share their strings."""
     for name, value in record["metrics"].items():
-        yield Reading(intern(name), float(value), details=_details(None, None), check=check)
+        yield Reading(check, intern(name), float(value))
     for entry in record.get("measurements", ()):
         details = entry.get("details") or {}
-        fields = {name: entry[name] for name in ("floor", "ceiling", "counter")}
-        fields |= {name: entry[name] and intern(entry[name]) for name in _TEXT_FIELDS}
-        shared = _details(details.get("rail"), details.get("group_size"))
-        yield Reading(**fields, value=float(entry["value"]), details=shared, check=check)
-
-
-@cache
-def _details(rail: object, group_size: int | None) -> Mapping[str, Any]:
-    return {"rail": None if rail is None else str(rail), "group_size": group_size}
+        name, component, peer, basis, serial = [entry[field] and intern(entry[field]) for field in _TEXT_FIELDS]
+        value, floor, ceiling, counter = float(entry["value"]), entry["floor"], entry["ceiling"], entry["counter"]
+        rail = None if details.get("rail") is None else intern(str(details["rail"]))
+        group_size = details.get("group_size")
+        yield Reading(check, name, value, component, peer, floor, ceiling, basis, serial, counter, rail, group_size)

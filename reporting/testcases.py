@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 from seatrial.core.model import CheckResult, Finding, Status
 from seatrial.core.text import printable
+from seatrial.reporting.records import Record, result_of
 from seatrial.reporting.terminal import finding_lines
 
 SUITE = "seatrial"
@@ -14,6 +17,8 @@ OUTCOMES = {
     Status.UNKNOWN: "error",
     Status.SKIP: "skipped",
 }
+_STATUSES = {status.value: status for status in Status}
+_METADATA = ("host", "check", "status", "reason", "blocked_by", "findings", "metrics")
 _STOPPED = Finding(
     Status.UNKNOWN, "run", "The run is incomplete: it was stopped before every check was judged, or lacks a shard"
 )
@@ -36,3 +41,29 @@ def headline(result: CheckResult) -> str:
 
 def explanation(result: CheckResult) -> str:
     return "\n\n".join("\n".join(finding_lines(finding)) for finding in result.findings)
+
+
+class TestCase(NamedTuple):
+    """What JUnit and the JSON report say of a result."""
+
+    host: str
+    check: str
+    status: Status
+    duration_seconds: float
+    metadata: dict[str, Any]
+    headline: str = ""
+    explanation: str = ""
+
+
+def metadata_of(record: Record) -> dict[str, Any]:
+    """What a test's `metadata` holds, in our JSON report and in pytest's."""
+    return {name: record[name] for name in _METADATA}
+
+
+def case_of(record: Record) -> TestCase:
+    """Most results are passes, for which no `CheckResult` need be built."""
+    status, texts = _STATUSES[record["status"]], ("", "")
+    if status is not Status.PASS:
+        result = result_of(record)
+        texts = headline(result), explanation(result)
+    return TestCase(record["host"], record["check"], status, record["duration_seconds"], metadata_of(record), *texts)

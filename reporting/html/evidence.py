@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 from seatrial.core.masking import mask
 from seatrial.core.model import Health
 from seatrial.reporting import layout
-from seatrial.reporting.records import DAMAGE
+from seatrial.reporting.records import DAMAGE, from_json
 from seatrial.reporting.results import Results
 
 MAX_CHARACTERS = 8_000_000
@@ -56,7 +55,7 @@ class _EvidenceStore:
                 break
             taken.add(host)
             with contextlib.suppress(*_DAMAGE):
-                for name, output in json.loads(layout.evidence_path(self.folder, host).read_bytes())["probes"].items():
+                for name, output in from_json(layout.evidence_path(self.folder, host).read_bytes())["probes"].items():
                     if wants(host, name):
                         self._add(host, (name, 0, ""), output)
         for path in sorted((self.folder / layout.LOAD).glob("*.ndjson")):
@@ -66,7 +65,7 @@ class _EvidenceStore:
 
     def _add_trials(self, path: Path, hosts: set[str]) -> None:
         with path.open("rb") as lines:
-            for number, trial in enumerate(filter(None, (json.loads(line).get("trial") for line in lines))):
+            for number, trial in enumerate(filter(None, (from_json(line).get("trial") for line in lines))):
                 parts = dict(zip(trial["hosts"], trial["setup"].get("parts", ()), strict=False))
                 title = _title(trial)
                 for host in filter(hosts.__contains__, trial["hosts"]):

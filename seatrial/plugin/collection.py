@@ -15,7 +15,7 @@ from seatrial.core.signals import graceful_stop
 from seatrial.core.structs import replace
 from seatrial.plugin import fixtures, internals, load_tests, results
 from seatrial.plugin.context import CHECK, CONTEXT, HOST, as_pytest_errors
-from seatrial.plugin.fixtures import HOST_NAME
+from seatrial.plugin.fixtures import HOST_NAME, is_evidence
 from seatrial.reporting.testcases import SUITE
 from seatrial.run.catalogue import SUITES, SuiteFile, built_in_checks, suite_files
 
@@ -110,6 +110,9 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     item.stash[HOST] = host
     for name in check.markers - marks:
         item.add_marker(_mark(name))
+    if file and not file.needs_pytest:
+        # The judge hands a plain check its evidence. To set that up as fixtures too would double the test's time.
+        item.fixturenames = [name for name in item.fixturenames if not (name == HOST_NAME or is_evidence(item, name))]
     if file:
         # A built-in check's node id does not depend on the file that defines it, or on where that is installed.
         # The location is cached first, under the function's name, or -v would print `gpu.ecc` as `gpu::ecc`.

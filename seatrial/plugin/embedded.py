@@ -15,7 +15,8 @@ from seatrial.checks import Check, Fleet
 from seatrial.core.errors import UsageError
 from seatrial.core.model import CheckResult, Target
 from seatrial.plugin.context import CHECK, CONTEXT, HOST, RunContext
-from seatrial.plugin.results import result_in
+from seatrial.plugin.results import record_in
+from seatrial.reporting.records import result_of
 from seatrial.run.catalogue import SuiteFile
 from seatrial.run.runner import PytestSession
 from seatrial.transport.remote import Connections
@@ -88,5 +89,5 @@ class _Session(Generic[R]):
             self._results.clear()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if result := result_in(report):
-            self._results.append(result)
+        if record := record_in(report):
+            self._results.append(result_of(record))

@@ -18,16 +18,17 @@ from seatrial.core.ownership import exclusive_file, is_same
 from seatrial.plugin import internals
 from seatrial.plugin.context import CONTEXT
 from seatrial.plugin.options import is_dry_run, option
-from seatrial.plugin.results import apply_result, result_in
+from seatrial.plugin.results import apply_result, record_in
 from seatrial.reporting import layout
 from seatrial.reporting.campaign import Campaign
 from seatrial.reporting.campaign.runs import note_earlier
 from seatrial.reporting.campaign.views import standing_lines
 from seatrial.reporting.file_types import RUN_FILES, check_records_output
-from seatrial.reporting.json_report import result_metadata, run_metadata
+from seatrial.reporting.json_report import run_metadata
+from seatrial.reporting.records import result_of
 from seatrial.reporting.summary import Summary
 from seatrial.reporting.terminal import Line, report_lines
-from seatrial.reporting.testcases import INCOMPLETE, SUITE, explanation, node_id
+from seatrial.reporting.testcases import INCOMPLETE, SUITE, explanation, metadata_of, node_id
 from seatrial.reporting.verdict import EXIT_OK
 from seatrial.run.catalogue import built_in_checks
 from seatrial.run.folder import Manifest
@@ -80,9 +81,10 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not (result := result_in(report)):
+        if not (record := record_in(report)):
             return
-        internals.set_json_metadata(self._config, report, lambda: result_metadata(result))
+        internals.set_json_metadata(self._config, report, lambda: metadata_of(record))
+        result = result_of(record)
         if self._summary or not self._folder.has_begun:
             return
         if not self._recorder.has_host(result.host):
@@ -133,8 +135,7 @@ class Reporter:
             self._folder.roll_back()
 
     def _write_reports(self, session: pytest.Session) -> None:
-        self._summary = Summary.read(self._folder.path)
-        write_reports(self._folder.path, self._summary)
+        self._summary = write_reports(self._folder.path)
         if not self._summary.complete:
             name = node_id(INCOMPLETE.check, INCOMPLETE.host)
             for when in ("call", "teardown"):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bdb
 import inspect
-import json
 import warnings
 from collections.abc import Generator
 from typing import Any, NoReturn
@@ -18,7 +17,7 @@ from seatrial.core.model import CONNECTION, CheckResult, Finding, Status
 from seatrial.core.structs import replace
 from seatrial.plugin.context import CHECK, HOST, view_of
 from seatrial.plugin.fixtures import NeedsLiveHost, is_evidence
-from seatrial.reporting.records import result_of, to_json
+from seatrial.reporting.records import Record, from_json, model_to_json
 from seatrial.reporting.testcases import explanation, headline
 from seatrial.run.catalogue import built_in_checks
 
@@ -156,7 +155,7 @@ def _masked(result: CheckResult) -> CheckResult:
 
 def apply_result(report: pytest.TestReport, result: CheckResult) -> None:
     """Set the report's outcome from the result, and attach the result in a form that xdist can send."""
-    vars(report)["seatrial"] = to_json(result)
+    vars(report)["seatrial"] = model_to_json(result)
     if result.status is Status.SKIP:
         report.outcome, report.longrepr = "skipped", (result.check, 0, headline(result))
     elif result.status in (Status.FAIL, Status.UNKNOWN):
@@ -165,6 +164,6 @@ def apply_result(report: pytest.TestReport, result: CheckResult) -> None:
             report.when = "setup"  # pytest and JUnit then count an error, not a failure.
 
 
-def result_in(report: pytest.TestReport) -> CheckResult | None:
+def record_in(report: pytest.TestReport) -> Record | None:
     attached = getattr(report, "seatrial", None)
-    return result_of(json.loads(attached)) if attached else None
+    return from_json(attached) if attached else None

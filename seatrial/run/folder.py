@@ -20,7 +20,7 @@ from seatrial.core.model import Evidence, HostEvidence, Target, Trial
 from seatrial.core.structs import as_dict
 from seatrial.inventory.profiles import Profile
 from seatrial.reporting.layout import evidence_path, load_path, manifest_path
-from seatrial.reporting.records import reading, require_version, to_json
+from seatrial.reporting.records import from_json, model_to_json, reading, require_version, to_json
 from seatrial.reporting.upgrade import upgrade_manifest, was_optional
 from seatrial.run.selection import Selection
 
@@ -65,7 +65,7 @@ class RunFolder:
             return convert(upgrade_manifest(data), Manifest)
 
     def write_evidence(self, host: str, evidence: HostEvidence) -> None:
-        write_private(evidence_path(self.path, host), to_json(evidence))
+        write_private(evidence_path(self.path, host), model_to_json(evidence))
 
     def evidence(self, host: str) -> HostEvidence:
         """Read a host's evidence. A missing or damaged file is reported as an error of that host."""
@@ -74,7 +74,7 @@ class RunFolder:
             return HostEvidence(error=HostError.NOT_COLLECTED)
         try:
             with reading(path):
-                return _host_evidence(json.loads(path.read_bytes()))
+                return _host_evidence(from_json(path.read_bytes()))
         except UsageError as error:
             return HostEvidence(error=HostError.UNREADABLE, stderr=str(error))
 

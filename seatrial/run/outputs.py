@@ -6,20 +6,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from seatrial.core.files import open_private
-from seatrial.core.model import CheckResult
 from seatrial.core.parallel import parallel_map
 from seatrial.reporting import json_report, junit, layout
-from seatrial.reporting.html import write_html
-from seatrial.reporting.records import read_span, result_of, spans
+from seatrial.reporting.html import Page, write_html
+from seatrial.reporting.records import Record, from_json, read_span, spans, to_json
 from seatrial.reporting.summary import Summary
-from seatrial.reporting.testcases import INCOMPLETE
+from seatrial.reporting.testcases import INCOMPLETE, case_of
 
 _BATCH_BYTES = 2**18
 
 
-def write_reports(folder: Path, summary: Summary) -> None:
-    write_html(folder)
-    write_test_reports(folder, summary)
+def write_reports(folder: Path) -> Summary:
+    page = Page(folder)
+    write_html(folder, page)
+    write_test_reports(folder, page.results.summary)
+    return page.results.summary
 
 
 def write_test_reports(folder: Path, summary: Summary) -> None:
@@ -41,14 +42,13 @@ def _entries(records: Path, summary: Summary) -> Iterator[tuple[str, str]]:
     """Both reports' text, for a batch of results at a time."""
 
     def of_span(span: tuple[int, int]) -> tuple[str, str]:
-        # Neither report holds measurements or telemetry.
-        found = (r | {"measurements": (), "series": ()} for r in read_span(records, *span))
-        return _text_of([result_of(record) for record in found if record["_type"] == "check_result"])
+        return _text_of([record for record in read_span(records, *span) if record["_type"] == "check_result"])
 
     yield from parallel_map(of_span, spans(records, _BATCH_BYTES))
     if not summary.complete:
-        yield _text_of([INCOMPLETE])
+        yield _text_of([from_json(to_json(INCOMPLETE))])
 
 
-def _text_of(results: Sequence[CheckResult]) -> tuple[str, str]:
-    return "".join(map(junit.entry, results)), json_report.SEPARATOR.join(map(json_report.entry, results))
+def _text_of(records: Sequence[Record]) -> tuple[str, str]:
+    cases = list(map(case_of, records))
+    return "".join(map(junit.entry, cases)), json_report.SEPARATOR.join(map(json_report.entry, cases))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from seatrial.checks import Check, HostView
 from seatrial.core.model import CheckResult, Health, Status, worst
 from seatrial.core.version import VERSION
-from seatrial.reporting.records import FORMAT_VERSION, RecordWriter, Scrub, to_json
+from seatrial.reporting.records import FORMAT_VERSION, RecordWriter, Scrub, model_to_json, to_json
 from seatrial.reporting.shards import missing_shards
 from seatrial.reporting.verdict import Tally
 from seatrial.run.catalogue import acceptance_ids
@@ -35,7 +35,7 @@ class JudgedHost(NamedTuple):
     @classmethod
     def of(cls, view: HostView, results: Sequence[CheckResult]) -> JudgedHost:
         records = [(record_type, to_json(fields)) for record_type, fields in _host_records(view)]
-        records += [("check_result", to_json(vars(result))) for result in results]
+        records += [("check_result", model_to_json(result)) for result in results]
         return cls(view.target.name, bool(view.evidence.error), records, [_counted(result) for result in results])
 
 
@@ -126,7 +126,7 @@ class Recorder:
         return host in self._recorded_hosts
 
     def result(self, result: CheckResult) -> None:
-        self.records.write("check_result", **vars(result))
+        self.records.write_result(result)
         self._count_result(result.host, *_counted(result))
 
     def judged(self, judged: JudgedHost) -> None:

@@ -103,7 +103,7 @@ class _Bundler:
             kept_names = _names_to_keep(redactor.names, lambda kept: self._trial_redaction(manifest, before, kept))
             changed = self._write_evidence(folder, manifest, before, kept_names)
         self._write(folder / layout.RECORDS, self._records())
-        write_reports(folder, Summary.read(folder))
+        write_reports(folder)
         for name, text in tickets(read_records(folder)):
             write_private(folder / "tickets" / name, text)
         for host, text in self._attachments.items():
