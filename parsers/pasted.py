@@ -6,24 +6,27 @@ import html
 import re
 import textwrap
 
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,32}[ -/]{0,4}[@-~]|\][^\x07\n]{0,256}\x07|\([A-Z])")
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
+from seatrial.core.regex import regex
+
+_ESCAPES = regex(r"\x1b(?:\[[0-?]{0,32}[ -/]{0,4}[@-~]|\][^\x07\n]{0,256}\x07|\([A-Z])")
+_FENCE = regex(r"^[ \t]*(?:```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
+_AT_HOST = r"@[\w.-]{1,253}(?:[: ][^\s$#%]{0,200})?\]? ?[$#%]"
 # A job in the background prints its "[rank0]: ..." after the prompt, where a command would be.
-_PROMPT = re.compile(
+_PROMPT = regex(
     r"^[ \t]{0,16}(?:\([\w.-]{1,40}\) )?"
-    r"(?:\[?[\w.-]{1,64}@[\w.-]{1,253}(?:[: ][^\s$#%]{0,200})?\]? ?[$#%](?: (?!\[).*)?|\$ \S.*)(?:\n|\Z)",
+    rf"(?:\[?[\w.-]{{1,64}}{_AT_HOST}(?: (?!\[).*)?|\$ \S.*)(?:\n|\Z)",
     re.MULTILINE,
 )
 # A bare "#" also starts the comment lines of several tools, so it is a prompt only before a known command.
-_ROOT_PROMPT = re.compile(
-    r"\A[ \t]*[#>%] ?(?:sudo |nvidia-smi|dmesg|journalctl|lspci|dcgmi|mlxlink|dmidecode(?! \d)|fwupdmgr|systemctl"
+_ROOT_PROMPT = regex(
+    r"[ \t]*[#>%] ?(?:sudo |nvidia-smi|dmesg|journalctl|lspci|dcgmi|mlxlink|dmidecode(?! \d)|fwupdmgr|systemctl"
     r"|hca_self_test|ib[a-z_]+\b|perfquery|ping ).*\n"
 )
-_TICKS = re.compile(r"\A`{1,3}(?=[^`\n])|(?<=[^`\n])`{1,3}(?=\n?\Z)")
+_TICKS = regex(r"\A`{1,3}(?=[^`\n])|(?<=[^`\n])`{1,3}(?=\n?\Z)")
 _HEAD_CHARACTERS = 8000
-_BORDER = re.compile(r"\||\+[-=]{3}")
-_QUOTE_MARK = re.compile(r"^(?:> ?)+", re.MULTILINE)
-_REMARK = re.compile(r" (?:#|<-|->|<<|[\u2190\u2192])|(?<=\S) {2,9}\(")
+_BORDER = regex(r"\||\+[-=]{3}")
+_QUOTE_MARK = regex(r"^(?:> ?)+", re.MULTILINE)
+_REMARK = regex(r" (?:#|<-|->|<<|[\u2190\u2192])|(?<=\S) {2,9}\(")
 
 
 def table_line(line: str) -> str:
@@ -37,16 +40,23 @@ def _share_of_lines(pattern: re.Pattern[str], text: str) -> float:
     return sum(1 for line in lines if pattern.match(line)) / (len(lines) or 1)
 
 
+def _has(text: str, *marks: str) -> bool:
+    """In a long log, one character is found many times faster than several."""
+    return any(mark[0] in text and mark in text for mark in marks)
+
+
 def clean(text: str) -> str:
     """The text without colours, code fences, mail quoting, HTML escapes or CRLF. It keeps its lines."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    text = text.removeprefix("\ufeff").replace("\xa0", " ")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)
-    if ("&lt;" in text or "&gt;" in text) and "<" not in text:
+    if "<" not in text and _has(text, "&lt;", "&gt;"):
         text = html.unescape(text)
     if ">" in text and _share_of_lines(_QUOTE_MARK, text) > 1 / 3:
         text = _QUOTE_MARK.sub("", text)
-    if "```" in text or "~~~" in text:
+    if _has(text, "```", "~~~"):
         text = _FENCE.sub("", text)
     return _TICKS.sub("", text) if text.startswith("`") else text
 
@@ -54,9 +64,11 @@ def clean(text: str) -> str:
 def tidy(text: str) -> str:
     """The clean text, without shell prompts or a common indent."""
     text = clean(text)
-    if "@" in text or "$ " in text:
+    if _has(text, "$ ") or ("@" in text and re.search(_AT_HOST, text)):
         text = _PROMPT.sub("", text)
-    text = _ROOT_PROMPT.sub("", text.lstrip("\n"))
+    text = text.lstrip("\n")
+    if prompt := _ROOT_PROMPT.match(text):
+        text = text[prompt.end() :]
     return textwrap.dedent(text) if text[:1].isspace() else text
 
 

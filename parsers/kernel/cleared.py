@@ -5,9 +5,9 @@ A record names the stamp of the last line that it clears. So it needs no clock, 
 
 from __future__ import annotations
 
-import re
-
 from msgspec import Struct
+
+from seatrial.core.regex import regex
 
 #: Readable by every user, and emptied by a reboot.
 FOLDER = "/run/seatrial/cleared-xids"
@@ -16,7 +16,7 @@ _PREFIX = "-- cleared: "
 COMMAND = (
     f"""{{ read -r boot </proc/sys/kernel/random/boot_id && sed -n "s/^$boot /{_PREFIX}/p" {FOLDER}/*; }} 2>/dev/null"""
 )
-_RECORD = re.compile(rf"{_PREFIX}(?:(\S{{1,40}}) (\d{{1,6}}) (\d{{1,10}}\.\d{{6}}) (reset|acknowledged)|.*)\n")
+_RECORD = regex(rf"{_PREFIX}(?:(\S{{1,40}}) (\d{{1,6}}) (\d{{1,10}}\.\d{{6}}) (reset|acknowledged)|.*)\n")
 
 
 class ClearedXid(Struct, frozen=True):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import re
+from seatrial.core.regex import regex
 
 _BOOT_RECORDS = "bert: error records from previous boot"
+#: Each line of a record has this.
+RECORD_MARK = "[hardware error]"
 # An error of this boot has `{1}` or `mce:` in front, or is not indented.
-_RECORD_LINE = re.compile(
+_RECORD_LINE = regex(
     r"(?<!\})(?<!mce: )\[hardware error\]: (event severity: (\w+)|(?:\s|error 0+, type|section_type|uncorrected: ).*)"
 )
 
-_NETWORK_DISK = re.compile(r"(?:rbd|nbd|drbd|loop|ublkb)\d")
-_SCSI_HOST = re.compile(r"scsi host(\d+): (iSCSI Initiator)?")
-_SCSI_DISK = re.compile(r"sd (\d+):[\d:]+ \[(sd[a-z]+)\] Attached")
-_NVME_CONTROLLER = re.compile(r"nvme (nvme\d+): (?:(new ctrl)|pci function)")
+_NETWORK_DISK = regex(r"(?:rbd|nbd|drbd|loop|ublkb)\d")
+_SCSI_HOST = regex(r"scsi host(\d+): (iSCSI Initiator)?")
+_SCSI_DISK = regex(r"sd (\d+):[\d:]+ \[(sd[a-z]+)\] Attached")
+_NVME_CONTROLLER = regex(r"nvme (nvme\d+): (?:(new ctrl)|pci function)")
 
 
 class BootRecords:

@@ -1,20 +1,22 @@
 """One line of the kernel log, in any of its styles: dmesg, /dev/kmsg, the journal or syslog.
 
-Results depend only on a line's shape and are cached, so a line that repeats in a log or a fleet is parsed once.
+Results depend only on a line's shape, so that they can be cached.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from functools import lru_cache
 
-from seatrial.parsers.kernel.patterns import Meaning, Patterns, known, meaning_of, outline_of, shape_of
+from msgspec import Struct
 
-_TAG = re.compile(r"(?<![^ :])kernel:(?: |(?=\[))")
-_TALOS = re.compile(r"(?:\S{1,253}: )?kern: {1,8}([a-z]{3,7}): \[0000-[^\]]{10,30}\]: ")
-_PREFIX = re.compile(
+from seatrial.core.long_text import Vocabulary, shape_of
+from seatrial.core.regex import regex
+from seatrial.parsers.kernel.patterns import Meaning, Patterns, benign, known, meaning_of
+
+_TAG = regex(r"kernel:(?<![^ :]kernel:)(?: |(?=\[))")
+_TALOS = regex(r"(?:\S{1,253}: )?kern: {1,8}([a-z]{3,7}): \[0000-[^\]]{10,30}\]: ")
+_PREFIX = regex(
     r"""\s{0,32}
     (?:(?:[\w./-]{1,80}:\s?){1,2}?(?=\[[\s0]|\[\w{3}\s\w{3}\s{1,2}0|<0>|kern\s|0000-))?   # grep's file, pdsh's host
     (?P<stamp>
@@ -25,46 +27,52 @@ _PREFIX = re.compile(
     (?:\s?\[\s{0,8}[tc]0+\])?\s?                                            # the caller's id""",
     re.VERBOSE,
 )
-_SECONDS = re.compile(r"\[\s{0,8}(0{1,10}\.0{6})[\] ]")
-_OTHER_PROGRAM = re.compile(
+_SECONDS = regex(r"\[\s{0,8}(0{1,10}\.0{6})[\] ]")
+_OTHER_PROGRAM = regex(
     r"(?:[a-z?]{3,6}\.? {1,2}0+ 00:00:00(?:\.0+)?|0000-00-00t00:00:00(?:\.0+)?[-+z][0:]*) \S+ [\w./@()-]+(?:\[0+\])?: "
 )
 # Programs put a time in brackets too, but not in the forms of dmesg: `[2025-03-01 10:11:12]`, `[E301 10:11:12.1 a.cc]`.
-_PROGRAMS_STAMP = re.compile(r"(?!.{0,160}kern(?:el)?:).{0,80}?\[(?:0000[-/]00|00[-/]00 |[iwef]0{3,8} |00:00:)")
+_PROGRAMS_STAMP = regex(r"(?!.{0,160}kern(?:el)?:).{0,80}?\[(?:0000[-/]00|00[-/]00 |[iwef]0{3,8} |00:00:)")
 # Continuation lines of a multi-line report.
-_CONTINUATION = re.compile(
+_CONTINUATION = regex(
     r"\+0x[0a-f]+/0x|call trace:|hardware error\]|error status/mask=|gsp_rm_control +0|sxid"
     r"|oom_reaper|print_health_info|nvrm: gpu at pci"
 )
-_DRIVERS = re.compile(
+_DRIVERS = regex(
     r"nvrm: |nvidia-nv[sl]\w+: |\w+ [0a-f]{4,8}:\w\w:\w\w\.0[: ]|nvme nvme0|edac |mce: |acpi: |linux version 0"
     r"|(?:nfs: server|watchdog: bug:|ext0-fs|xfs) |.{1,40}: entered (?:promiscuous|allmulticast) mode"
 )
 # People blank the address out before they paste a log.
-_XID = re.compile(r"(s?)xid \((?:pci:)?([^)\s]{0,24})[^)]{0,40}\):? ?(0{1,6})\b")
-_ERROR_WORDS = re.compile(r"error|fail|timeout|timed out|unable to")
-_SEVERE_WORDS = re.compile(
-    r"fatal|corrupt|uncorrect|unrecover|catastroph|overheat|malfunction|nobody cared|hardware fail"
+_XID = regex(r"(s?)xid \((?:pci:)?([^)\s]{0,24})[^)]{0,40}\):? ?(0{1,6})\b")
+_ERROR_WORDS = Patterns(["error", "fail", "timeout", "timed out", "unable to"])
+_SEVERE_WORDS = Patterns(
+    [
+        *("fatal", "corrupt", "uncorrect", "unrecover", "catastroph", "overheat", "malfunction"),
+        *("nobody cared", "hardware fail"),
+    ]
 )
 # Warnings about what might happen are not errors.
-_PRECAUTION = re.compile(
+_PRECAUTION = regex(
     r"\b(?:may|might|could|can|avoid|prevent|no record of|(?:check|scan|watch)\w* for) "
     r"(?:\w+ ){0,3}?(?:corrupt|overheat|malfunction|fatal)"
     r"|corruption (?:check|detection|scan)"
 )
 _QUIET_LEVELS = ("notice", "info", "debug")
 _ERROR_LEVELS = ("emerg", "alert", "crit", "err")
+#: With the known messages, these are in every line that is relevant.
+ALARMS = (*_ERROR_WORDS.texts, *_SEVERE_WORDS.texts, *(f"kern*{level}" for level in _ERROR_LEVELS))
+_VARIABLE = regex(r"\b(?:0x)?[0a-f]*0[0a-f]*\b|0+")
 MAX_LINE = 1000
 _PROSE_LINES, _EXCERPT_CHARACTERS, _PASTE_CHARACTERS = 10, 20_000, 1_000_000
 
 
-class XidPlace(NamedTuple):
+class XidPlace(Struct, frozen=True):
     is_switch: bool
     address: slice
     code: slice
 
 
-class ParsedLine(NamedTuple):
+class ParsedLine(Struct, frozen=True):
     """What a relevant line contains, and at which offsets."""
 
     message_at: int
@@ -73,38 +81,18 @@ class ParsedLine(NamedTuple):
     meaning: Meaning | None = None
     #: For an unrecognised line: it has words such as `fatal`, which count even during boot.
     is_severe: bool = False
+    #: For an unrecognised line: its message with numbers and addresses masked. None if healthy machines print it.
+    template: str | None = None
 
 
 def _prefix(shape: str) -> tuple[int, bool, str | None]:
     """Where the message starts, whether the line is stamped as the kernel's, and its level."""
-    if talos := _TALOS.match(shape):
+    if "kern: " in shape and (talos := _TALOS.match(shape)):
         return talos.end(), True, talos[1]
     tag = _TAG.search(shape, 0, 160) if "kernel:" in shape else None
     found = _PREFIX.match(shape, tag.end() if tag else 0)
     assert found  # Every piece is optional.
     return found.end(), bool(tag or found["stamp"]), found["level"]
-
-
-@cache
-def _keywords() -> Patterns:
-    words = [
-        *_ERROR_WORDS.pattern.split("|"),
-        *_SEVERE_WORDS.pattern.split("|"),
-        *(f"kern*{level}" for level in _ERROR_LEVELS),
-    ]
-    return Patterns(map(outline_of, [*words, "xid (", *known().texts]))
-
-
-@lru_cache(maxsize=1 << 14)
-def may_matter(outline: str) -> bool:
-    """A fast prefilter: `read` finds nothing in a line for which this is false."""
-    return _keywords().first_in(outline) is not None
-
-
-def prefilter_for(words: set[str]) -> Callable[[str], bool]:
-    """A faster `may_matter` for lines that do not repeat, and have only these words."""
-    keywords = _keywords().possible_in(set(outline_of(" ".join(words)).split()))
-    return lambda outline: keywords.first_in(outline) is not None
 
 
 def locate(shape: str) -> ParsedLine:
@@ -128,40 +116,49 @@ def _seconds(shape: str, message_at: int) -> slice | None:
     return slice(*stamp.span(1)) if stamp else None
 
 
+class LineParser:
+    """With a vocabulary it is faster, and only for lines of those words.
+
+    `all_errors` means that every line was logged at the level err or worse.
+    """
+
+    def __init__(self, vocabulary: Vocabulary | None = None, *, all_errors: bool = False) -> None:
+        self._all_errors = all_errors
+        self._known = known().possible_in(vocabulary)
+        self._benign = benign().possible_in(vocabulary)
+        self._error_words = _ERROR_WORDS.possible_in(vocabulary)
+        self._severe_words = _SEVERE_WORDS.possible_in(vocabulary)
+
+    def read(self, shape: str) -> ParsedLine | None:
+        """None if the line is irrelevant."""
+        shape = shape[:MAX_LINE]
+        # dmesg's own stamp is nearly always the whole prefix, and has few shapes.
+        end = shape.find("] ", 0, 20) + 2
+        is_plain = end > 2 and shape[0] == "[" and shape[end : end + 1].isalpha() and "kernel:" not in shape
+        start, stamped, level, seconds = (is_plain and _plain_prefix(shape[:end])) or _any_prefix(shape)
+        if "xid (" in shape and (xid := _XID.search(shape)):
+            return ParsedLine(start, seconds, XidPlace(bool(xid[1]), slice(*xid.span(2)), slice(*xid.span(3))))
+        if not stamped and _OTHER_PROGRAM.match(shape):
+            return None
+        message = shape[start:]
+        if meaning := meaning_of(message, self._known):
+            return ParsedLine(start, seconds, meaning=meaning)
+        if level in _QUIET_LEVELS:
+            return None
+        is_severe = self._severe_words.occur_in(message) and self._severe_words.occur_in(_PRECAUTION.sub("", message))
+        if is_severe or self._all_errors or level in _ERROR_LEVELS or self._error_words.occur_in(message):
+            return ParsedLine(start, seconds, is_severe=is_severe, template=self._template(message))
+        return None
+
+    def _template(self, message: str) -> str | None:
+        if self._benign.occur_in(message):
+            return None
+        return (_VARIABLE.sub("#", message) if "0" in message else message).strip() or None
+
+
 @lru_cache(maxsize=1 << 14)
-def read(shape: str, is_error: bool = False) -> ParsedLine | None:
-    """Parse a line's shape; None if it is irrelevant. `is_error`: it was logged at the level err or worse."""
-    return _read(None, True, shape, is_error)
-
-
-def reader_for(words: set[str]) -> Callable[[str, bool], ParsedLine | None]:
-    """A faster `read` for lines that do not repeat, and have only these words."""
-    text = " ".join(words)
-    may_be_severe = any(word.split()[0] in text for word in _SEVERE_WORDS.pattern.split("|"))
-    return partial(_read, known().possible_in(words), may_be_severe)
-
-
-def _read(among: Patterns | None, may_be_severe: bool, shape: str, is_error: bool) -> ParsedLine | None:
-    shape = shape[:MAX_LINE]
-    # dmesg's own stamp is nearly always the whole prefix, and has few shapes.
-    end = shape.find("] ", 0, 20) + 2
-    is_plain = end > 2 and shape[0] == "[" and shape[end : end + 1].isalpha() and "kernel:" not in shape
-    start, stamped, level, seconds = (is_plain and _plain_prefix(shape[:end])) or _any_prefix(shape)
-    if "xid (" in shape and (xid := _XID.search(shape)):
-        return ParsedLine(start, seconds, XidPlace(bool(xid[1]), slice(*xid.span(2)), slice(*xid.span(3))))
-    if not stamped and _OTHER_PROGRAM.match(shape):
-        return None
-    message = shape[start:]
-    if meaning := meaning_of(message, among):
-        return ParsedLine(start, seconds, meaning=meaning)
-    if level in _QUIET_LEVELS:
-        return None
-    is_severe = may_be_severe and bool(
-        _SEVERE_WORDS.search(message) and _SEVERE_WORDS.search(_PRECAUTION.sub("", message))
-    )
-    if is_severe or is_error or level in _ERROR_LEVELS or _ERROR_WORDS.search(message):
-        return ParsedLine(start, seconds, None, None, is_severe)
-    return None
+def read(shape: str) -> ParsedLine | None:
+    return LineParser().read(shape)
 
 
 def without_prose(text: str) -> str:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from itertools import compress, count
+from collections.abc import Hashable, Iterable
+from functools import cache, cached_property, lru_cache
+from heapq import nlargest
 from typing import TypeVar
 
+from msgspec import Struct
+
+from seatrial.core.long_text import shape_of
+from seatrial.core.regex import regex
 from seatrial.parsers.kernel import lines as kernel_lines
 from seatrial.parsers.kernel import patterns
+from seatrial.parsers.kernel.blocks import Block, Prefilter, numbered_blocks
 from seatrial.parsers.kernel.cleared import ClearedXid
-from seatrial.parsers.kernel.context import BootRecords, NetworkDisks
+from seatrial.parsers.kernel.context import RECORD_MARK, BootRecords, NetworkDisks
 from seatrial.parsers.kernel.events import AnyOccurrences, Event, KernelLog, Unrecognised, Xid
-from seatrial.parsers.kernel.lines import MAX_LINE, ParsedLine, XidPlace
-from seatrial.parsers.kernel.patterns import Meaning, MessageType, Patterns, outline_of, shape_of
+from seatrial.parsers.kernel.lines import ALARMS, MAX_LINE, ParsedLine, XidPlace
+from seatrial.parsers.kernel.patterns import Meaning, MessageType
 from seatrial.parsers.sysfs.pci import normal_address
 
 #: Drivers probe, and log errors about absent hardware, for this long after boot.
@@ -29,28 +33,25 @@ _BOOT_LINES = (
     "nvrm: loading",
     "mounted filesystem",
 )
-_ADDRESS = re.compile(
+_ADDRESS = regex(
     r"\b(?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b|(?<=PCI:)[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}"
 )
-_VARIABLE = re.compile(r"\b(?:0x)?[0a-f]*0[0a-f]*\b|0+")
-_RAW_ERROR_LEVEL = re.compile(r"^(?:<[0-3]>|[0-3],\d+,\d+,[^;\n]{1,40};)", re.MULTILINE)
-_RAW_STYLE = re.compile(r"<\d>|\d,\d+,")
-_PREVIOUS_XID = re.compile(r"caused by previous Xid (\d{1,4})")
-_RECOVERY = re.compile(r" to 0x[0-9a-f]+ \(([^)]{1,60})\)")
+_RAW_ERROR_LEVEL = regex(r"^(?:<[0-3]>|[0-3],\d+,\d+,[^;\n]{1,40};)", re.MULTILINE)
+_RAW_STYLE = regex(r"<\d>|\d,\d+,")
+_PREVIOUS_XID = regex(r"caused by previous Xid (\d{1,4})")
+_RECOVERY = regex(r" to 0x[0-9a-f]+ \(([^)]{1,60})\)")
 RECOVERY_ACTION_XID = 154
 #: A row remapping failure is stored in the InfoROM, so the driver's recovery does not clear it.
 PERMANENT_XIDS = frozenset({64})
 # How closely a line must follow another to be excused by it, or to continue it.
 _EXCUSED_LINES, _EXCUSED_SECONDS = 40, 10
-_BLOCK_CHARACTERS = 1 << 18
-_TEMPLATES_KEPT = 1000
-_MANY_OUTLINES = 1000
+#: Of more unrecognised lines than this, the newest are kept. The most frequent of those are counted in the whole log.
+_TEMPLATES_KEPT, _TEMPLATES_FOLLOWED = 2000, 50
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-@dataclass(slots=True)
-class _Line:
+class _Line(Struct):
     number: int
     text: str
     parsed: ParsedLine
@@ -60,8 +61,7 @@ class _Line:
         return float(self.text[self.parsed.seconds]) if self.parsed.seconds else None
 
 
-@dataclass(slots=True)
-class _Repeats:
+class _Repeats(Struct):
     first: _Line
     last: _Line
     count: int = 1
@@ -85,19 +85,16 @@ def _count(counts: dict[_Key, _Repeats], key: _Key, line: _Line) -> None:
         counts[key] = _Repeats(line, line)
 
 
-def _blocks(text: str) -> Iterator[str]:
-    """Split into blocks of complete lines, so that a long log is never held as millions of strings."""
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + _BLOCK_CHARACTERS)
-        end = len(text) if end < 0 else end
-        yield text[start:end]
-        start = end + 1
+@cache
+def _prefilter(*words: str) -> Prefilter:
+    """For Xids, known messages and lines with these words."""
+    return Prefilter([*words, "xid (", RECORD_MARK, *patterns.known().texts])
 
 
 class _Reader:
     def __init__(self, text: str, all_errors: bool, cleared: Iterable[ClearedXid]) -> None:
         self._text = text
+        self._all_errors = all_errors
         by_time = sorted(cleared, key=lambda record: record.until_seconds)
         self._cleared_until = {(record.address, record.code): record.until_seconds for record in by_time}
         self._excuses: dict[MessageType, _Line] = {}
@@ -105,45 +102,59 @@ class _Reader:
         self._reports: dict[str, tuple[_Line, str | None]] = {}
         self._boot_records = BootRecords()
         self._network_disks = NetworkDisks()
-        self.lines = 0
         #: By whether it is a switch and by its address, then by code and detail.
         self.xids: dict[tuple[bool, str], dict[tuple[int, str], _Repeats]] = {}
         self.events: dict[tuple[MessageType, str | None], _Repeats] = {}
-        #: The one that was seen last comes last.
         self.templates: dict[str, _Repeats] = {}
-        above = ["", ""]
-        for block in _blocks(text):
-            lines = above + block.split("\n")
-            self._read(block, lines, all_errors)
-            self.lines += len(lines) - 2
-            above = lines[-2:]
+        self._places = list(numbered_blocks(text))
+        self._suspect = _prefilter("*") if all_errors else _prefilter(*ALARMS)
+        for place in self._places:
+            self._read(Block(text, *place), _prefilter() if self._has_too_many_templates else self._suspect)
+        if self._has_too_many_templates:
+            self.templates = self._newest_templates()
 
-    def _read(self, block: str, lines: list[str], all_errors: bool) -> None:
-        """`lines` starts with the last two lines of the previous block."""
-        outlines = outline_of(block).split("\n")
-        candidates = set(outlines)
-        may_matter: Callable[[str], bool] = kernel_lines.may_matter
-        read: Callable[[str, bool], ParsedLine | None] = kernel_lines.read
-        template_of: Callable[[str], str | None] = _template
-        if len(candidates) > _MANY_OUTLINES:
-            # Caches do not help, so drop the patterns that cannot occur in this block.
-            words = set(shape_of(block).split())
-            may_matter, read = kernel_lines.prefilter_for(words), kernel_lines.reader_for(words)
-            template_of = partial(_template_among, patterns.benign().possible_in(words))
-        candidates = candidates if all_errors else set(filter(may_matter, candidates))
-        shapes = shape_of(block).split("\n") if candidates else []
-        for at, shape in compress(zip(count(), shapes), map(candidates.__contains__, outlines)):
+    @property
+    def _has_too_many_templates(self) -> bool:
+        return len(self.templates) > _TEMPLATES_KEPT
+
+    def _read(self, block: Block, prefilter: Prefilter) -> None:
+        wants_templates = not self._has_too_many_templates
+        for number, text, shape, parsed in block.read(prefilter, self._all_errors):
             if rewritten := self._boot_records.rewrite(shape):
                 if meaning := patterns.meaning_of(rewritten):
-                    self._event(_Line(self.lines + at + 1, lines[at + 2], kernel_lines.locate(shape)), meaning, [])
-            elif parsed := read(shape, all_errors):
-                line = _Line(self.lines + at + 1, lines[at + 2], parsed)
+                    self._event(_Line(number, text, kernel_lines.locate(shape)), meaning, None)
+            elif parsed:
+                line = _Line(number, text, parsed)
                 if parsed.xid:
                     self._xid(line, shape, parsed.xid)
                 elif parsed.meaning:
-                    self._event(line, parsed.meaning, lines[at : at + 2])
-                elif template := template_of(shape[parsed.message_at : MAX_LINE]):
-                    self._unrecognised(line, template)
+                    self._event(line, parsed.meaning, block)
+                elif parsed.template and wants_templates and self._is_suspect(line):
+                    _count(self.templates, parsed.template, line)
+
+    def _newest_templates(self) -> dict[str, _Repeats]:
+        """Read from the end until there are enough. From there on, only count those that are the most frequent."""
+        newest: dict[str, _Repeats] = {}
+        places = reversed(self._places)
+        for place in places:
+            self._count_backwards(Block(self._text, *place), self._suspect, newest)
+            if len(newest) == _TEMPLATES_KEPT:
+                break
+        frequent = nlargest(_TEMPLATES_FOLLOWED, newest, key=lambda template: newest[template].count)
+        if repeated := [template.replace("#", "*") for template in frequent if newest[template].count > 1]:
+            prefilter = Prefilter(repeated)
+            for place in places:
+                self._count_backwards(Block(self._text, *place), prefilter, newest)
+        return newest
+
+    def _count_backwards(self, block: Block, prefilter: Prefilter, templates: dict[str, _Repeats]) -> None:
+        for number, text, _, parsed in reversed(list(block.read(prefilter, self._all_errors))):
+            if parsed and parsed.template and self._is_suspect(line := _Line(number, text, parsed)):
+                if seen := templates.get(parsed.template):
+                    seen.first = line
+                    seen.count += 1
+                elif len(templates) < _TEMPLATES_KEPT:
+                    templates[parsed.template] = _Repeats(line, line)
 
     def _xid(self, line: _Line, shape: str, place: XidPlace) -> None:
         code = int(line.text[place.code])
@@ -173,13 +184,13 @@ class _Reader:
             return False
         return line.seconds <= until or (shown_by is not None and self._is_cleared(address, shown_by, line))
 
-    def _event(self, line: _Line, meaning: Meaning, above: list[str]) -> None:
+    def _event(self, line: _Line, meaning: Meaning, block: Block | None) -> None:
         for message_type, effect in meaning:
             if effect == "match" and not message_type.applies_to(line.text[:MAX_LINE]):
                 continue
             part = _part(message_type, line.text[line.parsed.message_at : MAX_LINE])
-            if part is None and message_type.part_above:
-                part = _part(message_type, " ".join(text[:MAX_LINE] for text in reversed(above)))
+            if part is None and message_type.part_above and block:
+                part = _part(message_type, " ".join(text[:MAX_LINE] for text in reversed(block.two_above(line.number))))
             if (
                 message_type.continues
                 and (report := self._reports.get(message_type.subject))
@@ -195,31 +206,27 @@ class _Reader:
             elif message_type.event and not (
                 message_type in self._excuses and _follows(line, self._excuses[message_type])
             ):
-                substitute = message_type.on_network_disk if part in self._network_disks else None
-                _count(self.events, (substitute or message_type, part), line)
+                substitute = message_type.on_network_disk
+                counted_as = substitute if substitute and part in self._network_disks else message_type
+                _count(self.events, (counted_as, part), line)
                 if not message_type.standalone:
                     self._reports[message_type.subject] = line, part
 
-    def _unrecognised(self, line: _Line, template: str) -> None:
+    def _is_suspect(self, line: _Line) -> bool:
         seconds = line.seconds
         is_booting = line.number <= self._boot_ends_at if seconds is None else seconds < BOOT_SECONDS
-        if line.parsed.is_severe or not is_booting:
-            seen = self.templates.pop(template, None)
-            self.templates[template] = _Repeats(seen.first, line, seen.count + 1) if seen else _Repeats(line, line)
-            if len(self.templates) > 2 * _TEMPLATES_KEPT:
-                self.templates = dict(list(self.templates.items())[-_TEMPLATES_KEPT:])
+        return line.parsed.is_severe or not is_booting
 
     @cached_property
     def _boot_ends_at(self) -> int:
         return self.line_of_last(*_BOOT_LINES)
 
     def line_of_last(self, *words: str) -> int:
-        above = found = 0
-        for shapes in map(shape_of, _blocks(self._text)):
+        for start, end, number in reversed(self._places):
+            shapes = shape_of(self._text[start:end])
             if (offset := max(map(shapes.rfind, words))) >= 0:
-                found = above + shapes.count("\n", 0, offset) + 1
-            above += shapes.count("\n") + 1
-        return found
+                return number + shapes.count("\n", 0, offset)
+        return 0
 
 
 def _follows(line: _Line, earlier: _Line) -> bool:
@@ -241,19 +248,6 @@ def _part(message_type: MessageType, message: str) -> str | None:
     return _normal_address(address[0]) if address else None
 
 
-@lru_cache(maxsize=1 << 14)
-def _template(message_shape: str) -> str | None:
-    return _template_among(patterns.benign(), message_shape)
-
-
-def _template_among(benign: Patterns, message_shape: str) -> str | None:
-    """None for a line that healthy machines print."""
-    stripped = message_shape.strip()
-    if not stripped or benign.first_in(message_shape) is not None:
-        return None
-    return _VARIABLE.sub("#", stripped) if "0" in stripped else stripped
-
-
 def parse(
     text: str, *, all_errors: bool = False, now_seconds: float | None = None, cleared: tuple[ClearedXid, ...] = ()
 ) -> KernelLog:
@@ -267,7 +261,7 @@ def parse(
         for (code, detail), repeats in of_device.items():
             xids[is_switch].append(repeats.make(Xid, code=code, address=address, detail=detail))
     return KernelLog(
-        lines=reader.lines,
+        lines=text.count("\n") + 1 if text else 0,
         xids=tuple(sorted(xids[False], key=lambda xid: xid.first_at)),
         sxids=tuple(sorted(xids[True], key=lambda xid: xid.first_at)),
         events=tuple(

@@ -4,28 +4,16 @@ from __future__ import annotations
 
 import copy
 import re
-import string
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
 from msgspec import Struct
 
+from seatrial.core.long_text import Vocabulary, shape_of
+from seatrial.core.regex import regex
 from seatrial.core.structs import replace
 from seatrial.parsers import tables
-
-_FOLD = bytes.maketrans((string.digits + string.ascii_uppercase).encode(), b"0" * 10 + string.ascii_lowercase.encode())
-_FOLD_HEX = _FOLD.translate(bytes.maketrans(b"abcdef", b"000000"))
-
-
-def shape_of(text: str) -> str:
-    """Lower-case the text and turn each digit to 0, keeping positions, so that repeats of a message are equal."""
-    return text.encode("ascii", "replace").translate(_FOLD).decode()
-
-
-def outline_of(text: str) -> str:
-    """Coarser than a shape: the letters a to f are 0 too, so lines that differ in a hexadecimal id have one outline."""
-    return text.encode("ascii", "replace").translate(_FOLD_HEX).decode()
 
 
 class Patterns:
@@ -36,15 +24,16 @@ class Patterns:
         pieces = [shape_of(pattern).split("*") for pattern in self.texts]
         self._patterns = [(max(parts, key=len), parts, index) for index, parts in enumerate(pieces)]
 
-    def possible_in(self, whole: set[str]) -> Patterns:
+    def possible_in(self, vocabulary: Vocabulary | None) -> Patterns:
         """Those that can occur in a text of only these words. They keep their indices."""
-        narrowed, text = copy.copy(self), " ".join(whole)
-        narrowed._patterns = [
-            pattern
-            for pattern in self._patterns
-            if whole.issuperset(_inner_words(pattern[0])) and all(word in text for word in _outer_words(pattern[0]))
-        ]
+        if vocabulary is None:
+            return self
+        narrowed = copy.copy(self)
+        narrowed._patterns = [pattern for pattern in self._patterns if vocabulary.allows(*pattern[1])]
         return narrowed
+
+    def occur_in(self, shape: str) -> bool:
+        return self.first_in(shape) is not None
 
     def first_in(self, shape: str) -> int | None:
         """The index of the first pattern that occurs in the shape."""
@@ -52,18 +41,6 @@ class Patterns:
             if word in shape and _contains_in_order(shape, pieces):
                 return index
         return None
-
-
-@cache
-def _inner_words(piece: str) -> list[str]:
-    return f"x{piece}x".split()[1:-1]
-
-
-@cache
-def _outer_words(piece: str) -> list[str]:
-    """The first and the last may be parts of longer words. The longer is the less likely to be there."""
-    words = piece.split()
-    return sorted({*words[:1], *words[-1:]}, key=len, reverse=True)
 
 
 def _contains_in_order(shape: str, pieces: list[str]) -> bool:
@@ -105,7 +82,7 @@ Meaning = tuple[tuple[MessageType, str], ...]
 
 def _message_type(subject: str, section: Mapping[str, Any], row: Mapping[str, Any]) -> MessageType:
     def pattern(text: str | None) -> re.Pattern[str] | None:
-        return re.compile(text) if text else None
+        return regex(text) if text else None
 
     return MessageType(
         subject=subject,

@@ -10,12 +10,14 @@ import re
 
 from msgspec import Struct
 
+from seatrial.core.regex import regex
+
 _END = "-- end of the log, read at "
 _GAP = "-- the lines before this point do not join up with those after it"
 #: A large machine's ring may wrap before any program can read it. A log that lacks only these seconds is complete.
 _EARLY_SECONDS = 30
-_EARLY_LINES = re.compile(r"\] (?:kernel: )?(?:Linux version \d|Freeing unused kernel|Run \S+ as init process)")
-_STAMP = re.compile(r"^\[ *(\d{1,10}\.\d{6})\]", re.MULTILINE)
+_EARLY_LINES = regex(r"\] (?:kernel: )?(?:Linux version \d|Freeing unused kernel|Run \S+ as init process)")
+_STAMP = regex(r"^\[ *(\d{1,10}\.\d{6})\]", re.MULTILINE)
 
 _UNTHINNED_LINES, _REPEATS_KEPT = 10_000, 20
 # Bounds a flood on the host. Past the first lines, each distinct message of each device keeps its first few

@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
+from msgspec import Struct
+
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
 from seatrial.parsers.kernel.sources import THIN
 
-_CLOCK = re.compile(r"^-- clock (\d{1,11}) ([-+]\d\d)(\d\d) (\d{1,10}(?:\.\d+)?)$", re.MULTILINE)
-_SECTION = re.compile(r"^-- (journal|syslog|ring|end)$", re.MULTILINE)
-_JOURNAL = re.compile(r"^\[(\d{1,11}\.\d{6})\] (?:kernel: )?(.*)", re.MULTILINE)
-_RING = re.compile(r"^\[ *(\d{1,10}\.\d{6})\] (.*)", re.MULTILINE)
-_SYSLOG = re.compile(r"^\[([^\]]{15,32})\] (?:\[ *\d+\.\d{6}\] )?(.*)", re.MULTILINE)
+_CLOCK = regex(r"^-- clock (\d{1,11}) ([-+]\d\d)(\d\d) (\d{1,10}(?:\.\d+)?)$", re.MULTILINE)
+_SECTION = regex(r"^-- (journal|syslog|ring|end)$", re.MULTILINE)
+_JOURNAL = regex(r"^\[(\d{1,11}\.\d{6})\] (?:kernel: )?(.*)", re.MULTILINE)
+_RING = regex(r"^\[ *(\d{1,10}\.\d{6})\] (.*)", re.MULTILINE)
+_SYSLOG = regex(r"^\[([^\]]{15,32})\] (?:\[ *\d+\.\d{6}\] )?(.*)", re.MULTILINE)
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 #: The first line that a boot logs.
 _BOOT = ("Linux version ", "Booting Linux on physical CPU")
@@ -40,8 +42,7 @@ echo '-- ring'; dmesg 2>/dev/null | {THIN}
 echo '-- end'"""
 
 
-@dataclass(frozen=True)
-class TimedLog:
+class TimedLog(Struct, frozen=True):
     #: In seconds since the epoch, by the host's clock, and in order.
     lines: tuple[Line, ...]
     booted_at: float

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.structs import replace
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Struct, frozen=True):
     text: str
     #: The number of each of its lines in the file.
     numbers: Sequence[int]
@@ -54,11 +54,12 @@ class Section:
     def split(self, offsets: Iterable[int]) -> Iterator[Section]:
         """The pieces before, between and after these offsets, which start lines."""
         start = line = 0
-        for end in (*offsets, len(self.text)):
+        for end in offsets:
             text = self.text[start:end]
             breaks = text.count("\n")
             yield replace(self, text=text, numbers=self.numbers[line : line + breaks + 1])
             start, line = end, line + breaks
+        yield replace(self, text=self.text[start:], numbers=self.numbers[line:])
 
     def without_first_line(self) -> Section:
         return replace(self, text=self.text.partition("\n")[2], numbers=self.numbers[1:])

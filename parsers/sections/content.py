@@ -6,23 +6,25 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
+from msgspec import Struct
+
+from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 from seatrial.parsers.sections import Section, joined
 from seatrial.parsers.sections.tools import TOOLS, Tool
 
 _INDENT = r"[ \t]{0,40}"
 #: How far back from the end of a run its tool's last line is looked for.
 _TAIL_LINES = 2000
-_JSON_START = re.compile(r"^ {0,4}\{", re.MULTILINE)
+_JSON_START = regex(r"\n {0,4}\{")
 _MAX_DOCUMENTS = 64
 _DRAWN_OR_INDENTED = r"[|+#=*.-]|(?<=[ \t])\S"
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     """The lines of one run of a tool. Lines that no tool claims stay with the tool above them."""
 
     tool: Tool | None
@@ -97,10 +99,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def json_spans(text: str) -> Iterator[tuple[int, int]]:
     """The lines of the first JSON objects in the text, as offsets."""
     end = 0
-    for found in islice(_JSON_START.finditer(text), _MAX_DOCUMENTS):
+    for found in islice(_JSON_START.finditer(f"\n{text}" if "{" in text else ""), _MAX_DOCUMENTS):
         with suppress(ValueError, RecursionError):
             if found.start() >= end:
-                last = json.JSONDecoder().raw_decode(text, found.end() - 1)[1]
+                last = json.JSONDecoder().raw_decode(text, found.end() - 2)[1]
                 end = text.find("\n", last) + 1 or len(text)
                 yield found.start(), end
 
@@ -130,4 +132,4 @@ def _after_last(piece: Section, pattern: re.Pattern[str]) -> Section:
         if not end or pattern.match(text, start):
             break
         end = start
-    return list(piece.split([end]))[1]
+    return list(piece.split([end]))[1] if end < len(text) else replace(piece, text="", numbers=())

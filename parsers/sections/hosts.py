@@ -8,34 +8,35 @@ from dataclasses import dataclass, field
 
 from seatrial.core.errors import UsageError
 from seatrial.core.hostnames import HostBudget
+from seatrial.core.regex import regex
 from seatrial.core.structs import replace
 from seatrial.parsers.sections import Section
 
 MAX_HOSTS = 20_000
 _NAME = r"[A-Za-z0-9][\w.-]{0,120}"
 _NAMES = r"[A-Za-z0-9](?:[\w.,-]|\[\d+[,-][\d,/-]+\]){0,2000}"
-_LABELLED = re.compile(rf"({_NAMES}):(?: |$)")
-_COMPLAINT = re.compile(rf"(?:pdsh@{_NAME}|clush): ({_NAMES})(?: \(\d+\))?: (.{{1,300}})")
-_CHATTER = re.compile(r"pdsh@|clush: |sending (?:SIG|signal)|Warning: Permanently added|Keyboard interrupt")
-_SSH_FAILURE = re.compile(
+_LABELLED = regex(rf"({_NAMES}):(?: |$)")
+_COMPLAINT = regex(rf"(?:pdsh@{_NAME}|clush): ({_NAMES})(?: \(\d+\))?: (.{{1,300}})")
+_CHATTER = regex(r"pdsh@|clush: |sending (?:SIG|signal)|Warning: Permanently added|Keyboard interrupt")
+_SSH_FAILURE = regex(
     r"ssh: |\S+ Permission denied \(|Host key verification failed|Connection (?:closed|reset) by \S+ port"
 )
-_HEADING = re.compile(
-    rf"^-{{15,16}}\n(?P<gathered>{_NAMES})(?: \(\d+\))?\n-{{15,16}}$"
-    rf"|^(?P<ansible>{_NAME}) \| (?P<outcome>(?:CHANGED|SUCCESS|FAILED|UNREACHABLE)\b.*(?:>>|=> \{{))$"
-    rf"|^\[\d+\] [\d:]{{8}} \[(?:SUCCESS|FAILURE)\] (?:\S+@)?(?P<pssh>{_NAME})(?::\d+)?(?P<error> .*)?$"
-    rf"|^[=#*-]{{2,80}}>? ?(?:(?i:host|node):? )?(?P<banner>(?=[\w.-]*\d){_NAME}?) ?<?[=#*-]{{0,80}}$",
+_HEADING = regex(
+    rf"\n(?:-{{15,16}}\n(?P<gathered>{_NAMES})(?: \(\d+\))?\n-{{15,16}}$"
+    rf"|(?P<ansible>{_NAME}) \| (?P<outcome>(?:CHANGED|SUCCESS|FAILED|UNREACHABLE)\b.*(?:>>|=> \{{))$"
+    rf"|\[\d+\] [\d:]{{8}} \[(?:SUCCESS|FAILURE)\] (?:\S+@)?(?P<pssh>{_NAME})(?::\d+)?(?P<error> .*)?$"
+    rf"|[=#*-]{{2,80}}>? ?(?:(?i:host|node):? )?(?P<banner>(?=[\w.-]*\d){_NAME}?) ?<?[=#*-]{{0,80}}$)",
     re.MULTILINE,
 )
 #: Names that loops and drivers put before lines, or that files are given, and that are not hosts'.
-_NOT_A_HOST = re.compile(
+_NOT_A_HOST = regex(
     r"NVRM|GPU\d|NIC\d|nvidia|nouveau|mlx|roce|rank|\d+$|[\d.]{1,6}$"
     r"|(?:nvme|eth|en[ops]|ib[ps]?|md|sd|bond|hca|cpu|port|link|slurm|job|run|test|try|step|day|log|out|err|v)[_-]?\d"
     r"|gpu\d(?!\d)|[A-Z][A-Za-z]*$|(?:error|warning|info|note|ssh|sudo|bash|srun|docker|ping)$",
 )
-_IN_FILE_NAME = re.compile(r"[A-Za-z][A-Za-z]*(?:-[A-Za-z]+)?-?\d+(?:-?[a-z]{0,4}\d+)*")
-_EXIT_CODE = re.compile(r"(?:exit code |error code |rc=)(\d+)")
-_PREFIX = re.compile(
+_IN_FILE_NAME = regex(r"[A-Za-z][A-Za-z]*(?:-[A-Za-z]+)?-?\d+(?:-?[a-z]{0,4}\d+)*")
+_EXIT_CODE = regex(r"(?:exit code |error code |rc=)(\d+)")
+_PREFIX = regex(
     r"""(?:\[?(?:\d{4}-\d\d-\d\d[T ]|[A-Z][a-z]{2}[ ]{1,2}\d\d?[ ])?\d\d:\d\d:\d\d[\d.,:+Z-]{0,17}\]?[ ]  # a time
       |[1-9]\d{0,6}[:-](?![0-9a-f]{2}[.-]\d|[ ]\S)|[ ]{0,6}\d{1,7}\t       # the line numbers of grep and cat
       |\#(?:[ ]|$)                                                          # a script's comment
@@ -44,7 +45,7 @@ _PREFIX = re.compile(
     re.VERBOSE,
 )
 _HEAD_CHARACTERS, _MIN_PREFIXED_SHARE = 8000, 0.75
-_ASKED = re.compile(r"\b(?:pdsh|clush)\b[^|;]*? -\w*w ?['\"]?([\w.,\[\]-]+(?:['\"]? -w ?['\"]?[\w.,\[\]-]+)*)")
+_ASKED = regex(r"\b(?:pdsh|clush)\b[^|;]*? -\w*w ?['\"]?([\w.,\[\]-]+(?:['\"]? -w ?['\"]?[\w.,\[\]-]+)*)")
 
 
 @dataclass
@@ -63,7 +64,7 @@ class FleetOutput:
 
 def fleet_output(section: Section) -> FleetOutput | None:
     text = section.text
-    headings = [found for found in _HEADING.finditer(text) if not _NOT_A_HOST.match(found["banner"] or "-")]
+    headings = [found for found in _HEADING.finditer(f"\n{text}") if not _NOT_A_HOST.match(found["banner"] or "-")]
     sure = [found for found in headings if not found["banner"]]
     if sure or len({found["banner"] for found in headings}) > 1:
         return _by_heading(section, sure or headings)
@@ -115,7 +116,7 @@ def _by_heading(section: Section, headings: list[re.Match[str]]) -> FleetOutput:
     blocks = [(output.other, head.numbered_lines())]
     for found, piece in zip(headings, pieces, strict=True):
         names = found["gathered"] or found["ansible"] or found["pssh"] or found["banner"]
-        blocks.append((output.lines[names], piece.numbered_lines()[found[0].count("\n") + 1 :]))
+        blocks.append((output.lines[names], piece.numbered_lines()[found[0].count("\n") :]))
         if (outcome := found["outcome"] or found["error"]) and not outcome.startswith(("CHANGED", "SUCCESS")):
             output.complaints[names] = outcome.strip(" =>{")
     for _, lines in blocks:

@@ -5,37 +5,34 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from seatrial.core.regex import regex
 from seatrial.core.structs import replace
 from seatrial.parsers.sections import Section
 from seatrial.parsers.sections.tools import tool_named
 
 _ENVIRONMENTS = r"(?:\([\w./-]{1,40}\) ?){0,3}"
 # A job in the background prints its "[rank0]: ..." after the prompt, where a command would be.
-_WITH_HOST = re.compile(
+_WITH_HOST = regex(
     rf"{_ENVIRONMENTS}(?:\[[\d: ]{{5,9}}\] ?)?\[?[\w.-]{{1,64}}@(?P<host>[\w.-]{{1,253}})(?:[: ][^\s$#%]{{0,200}})?"
     r"(?: \([\w./* -]{1,60}\))?\]? ?[$#%](?: (?!\[)(?P<command>.*))?$"
 )
-_DOLLAR = re.compile(r"\$ (?P<command>\S.*)")
+_DOLLAR = regex(r"\$ (?P<command>\S.*)")
 #: Prompts and headings that output may resemble, so they count only before a command that we know.
-_WEAK = re.compile(
+_WEAK = regex(
     r"(?:.{0,100}?(?:[$#%>\u276f\u03bb\u00bb\u25b6] ?|\u279c +\S+(?: git:\(\S+\))?(?: \u2717)? )|\+{1,3} |!"
     r"|(?:[=#*-]{2,80}>?|Running|Command|CMD|Output of):? ?)"
     r"[ `'\"*]{0,3}(?P<command>(?:sudo |[a-z./]).{0,400}?)[`'\"*:]{0,4}(?: <?[=#*-]{3,80}| <?==)? *$"
 )
-_BARE = re.compile(r"(?P<command>(?:sudo )?[\w./-]{2,80}(?: [a-z][\w-]{1,20}){0,2}(?: +[|-].{0,300}?)?):? *$")
-_EVERYDAY = re.compile(
+_BARE = regex(r"(?P<command>(?:sudo )?[\w./-]{2,80}(?: [a-z][\w-]{1,20}){0,2}(?: +[|-].{0,300}?)?):? *$")
+_EVERYDAY = regex(
     r"(?:sudo )?(?:cat|ls|cd|grep|tail|head|lscpu|lsmod|lsblk|lshw|free|uptime|hostname|hostnamectl|ip|ifconfig|ethtool"
     r"|nvcc|modinfo|systemctl|docker|kubectl|python3?|pip3?|dpkg|rpm|apt|ps|sinfo|squeue|scontrol|srun|ssh|pdsh|clush"
     r"|ofed_info|mst|mlxconfig|mlxfwmanager|flint|ibdev2netdev|show_gids|rdma|numactl|ipmitool|nvme|dcgmi)(?: |$)"
 )
 #: Tools' own lines that begin with their names: `# dmidecode 3.5`, `smartctl 7.4 ...`, `ping: ...`.
-_NOT_A_COMMAND = re.compile(
-    r"(?:dmidecode|smartctl) \d|\S+: |nvbandwidth Version|\S+ (?:is|are|was|has|says|shows|statis)"
-)
-# Few lines of a log get past this.
-_CANDIDATE = re.compile(
-    r"^(?![ \t]*(?:\[ *\d+\.|\[\w{3} |\||\w{3} [ \d]\d \d|<))[ \t]{0,16}(\S.{0,600})$", re.MULTILINE
-)
+_NOT_A_COMMAND = regex(r"(?:dmidecode|smartctl) \d|\S+: |nvbandwidth Version|\S+ (?:is|are|was|has|says|shows|statis)")
+# Few lines of a log get past this. `re` finds a newline many times faster than a `^`.
+_CANDIDATE = regex(r"\n(?![ \t]*(?:\[ *\d+\.|\[\w{3} |\||\w{3} [ \d]\d \d|<))[ \t]{0,16}(\S.{0,600})$", re.MULTILINE)
 
 
 def commands_in(section: Section, *, only_sure: bool = False) -> list[Section]:
@@ -52,7 +49,7 @@ def commands_in(section: Section, *, only_sure: bool = False) -> list[Section]:
 
 
 def _prompts(text: str, only_sure: bool) -> Iterator[tuple[int, str, str | None]]:
-    for candidate in _CANDIDATE.finditer(text):
+    for candidate in _CANDIDATE.finditer(f"\n{text}"):
         line = candidate[1].rstrip()
         if "@" in line and (found := _WITH_HOST.match(line)):
             yield candidate.start(), (found["command"] or "").strip(), found["host"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from seatrial.core.regex import regex
 from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.parsers.sections import Section
@@ -13,32 +14,32 @@ from seatrial.parsers.sections.tools import KERNEL, tool_named
 BUG_REPORT, SOSREPORT = "nvidia-bug-report", "sosreport"
 
 _RULE = "_" * 44
-_START = re.compile(rf"^(?:{_RULE}\s{{1,9}})?Start of NVIDIA bug report log file", re.MULTILINE)
-_END = re.compile(r"^End of NVIDIA bug report log file.*\n?", re.MULTILINE)
+_START = regex(rf"^(?:{_RULE}\s{{1,9}})?Start of NVIDIA bug report log file", re.MULTILINE)
+_END = regex(r"^End of NVIDIA bug report log file.*\n?", re.MULTILINE)
 #: A rule starts most sections. The rest start at a command's full path, or at the name of a log that was searched.
-_HEADING = re.compile(
+_HEADING = regex(
     rf"^(?:{_RULE}\s*?\n\s*(?!{_RULE})(?P<ruled>\S.*)\n?(?:\*\*\* ls: .*\n?)?"
     r"|(?:timeout \d+ )?(?P<command>/(?:usr|s?bin|opt|run|nix)/\S*(?:nvidia-smi|lspci|ibstat|ibnetdiscover|ibswitches"
     r"|iblinkinfo|mlxlink)(?: .*)?)\n|  (?P<log>/var/log/[\w.-]+|journalctl -b -\d):\n"
     r"|(?P<summary>Component +\| Details)\n)",
     re.MULTILINE,
 )
-_UNAME = re.compile(r"^(?:uname: )?(Linux (\S+) \d.*)", re.MULTILINE)
-_GPU_SUMMARY = re.compile(r"^NVIDIA GPU Details +\| Failed: (.*(?:\n +\| .*)*)", re.MULTILINE)
+_UNAME = regex(r"^(?:uname: )?(Linux (\S+) \d.*)", re.MULTILINE)
+_GPU_SUMMARY = regex(r"^NVIDIA GPU Details +\| Failed: (.*(?:\n +\| .*)*)", re.MULTILINE)
 #: These list units, trees and link partners: nothing that is judged.
-_NOTHING_TO_JUDGE = re.compile(
+_NOTHING_TO_JUDGE = regex(
     r"nvidia-smi.*(?:--unit| -u\b|remotelinkinfo|conf-compute|vgpu|SUPPORTED_CLOCKS|retired-pages)|lspci -\w*t"
     r"|journalctl --(?:disk-usage|list-boots)|smartctl -l |(?:smartctl|ipmitool).* -[jv]$"
 )
-_THIS_BOOT = re.compile(r"dmesg(?!\.)|journalctl (?:-b -0|--no-pager(?: --catalog)? --boot)$")
+_THIS_BOOT = regex(r"dmesg(?!\.)|journalctl (?:-b -0|--no-pager(?: --catalog)? --boot)$")
 
 _SOS_FOLDERS = "sos_commands|sos_logs|sos_reports|sos_strings|proc|sys|etc|var|usr|lib|lib64|run|boot|dev|opt|root"
-_IN_SOSREPORT = re.compile(rf"(?:^|/)(?:sosreport-[^/]*/(?=(?:{_SOS_FOLDERS})/)|(?=sos_commands/))")
-_SOS_LOG = re.compile(r"var/log/(?:kern\.log|messages|syslog|dmesg|fabricmanager\.log)[\w.-]*")
-_SOS_TAILED = re.compile(r"sos_strings/\w+/(?:var\.log\.)?(.+)\.tailed")
+_IN_SOSREPORT = regex(rf"(?:^|/)(?:sosreport-[^/]*/(?=(?:{_SOS_FOLDERS})/)|(?=sos_commands/))")
+_SOS_LOG = regex(r"var/log/(?:kern\.log|messages|syslog|dmesg|fabricmanager\.log)[\w.-]*")
+_SOS_TAILED = regex(r"sos_strings/\w+/(?:var\.log\.)?(.+)\.tailed")
 _SOS_NAMES = ("hostname", "sos_commands/host/hostname", "etc/hostname", "proc/sys/kernel/hostname")
-_SOS_FOLDER_NAME = re.compile(r"sosreport-(.+?)(?:(?:-\d+)?-\d{4}-\d\d-\d\d-[a-z]{7})?$")
-_KERNEL_LINE = re.compile(r"^(?:\[|.{0,120}?\bkernel: )")
+_SOS_FOLDER_NAME = regex(r"sosreport-(.+?)(?:(?:-\d+)?-\d{4}-\d\d-\d\d-[a-z]{7})?$")
+_KERNEL_LINE = regex(r"^(?:\[|.{0,120}?\bkernel: )")
 
 
 def split_bug_reports(section: Section) -> tuple[list[Section], list[Section]]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cache
 
+from msgspec import Struct
 
-@dataclass(frozen=True, eq=False)
-class Tool:
+
+class Tool(Struct, frozen=True, eq=False):
     """The patterns match at the start of a line, after any indentation."""
 
     kinds: tuple[str, ...]

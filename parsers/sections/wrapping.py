@@ -5,11 +5,12 @@ Nothing marks such a break, so this is a guess. The caller judges the text both 
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
+
+from seatrial.core.regex import regex
 from seatrial.parsers.sections import Section
 from seatrial.parsers.sections.content import starts_a_line
 
@@ -19,13 +20,12 @@ _MIN_WIDTH, _MAX_WIDTH = 60, 320
 _MIN_EVIDENT_BREAKS = 3
 _USUAL_WIDTHS = (80, 100, 120, 132, 160)
 _SHAPE_CHARACTERS = 6
-_BOXED = re.compile(r"\s*[|+].*[|+]\s*$")
-_RULE = re.compile(r"\s*([-=_*#])\1*$")
+_BOXED = regex(r"\s*[|+].*[|+]\s*$")
+_RULE = regex(r"\s*([-=_*#])\1*$")
 _DIGITS = str.maketrans("123456789", "000000000")
 
 
-@dataclass(frozen=True)
-class Unwrapped:
+class Unwrapped(Struct, frozen=True):
     section: Section
     #: So many lines end at one column, before text that starts no other line, that it is no coincidence.
     is_evident: bool

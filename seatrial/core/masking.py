@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from seatrial.core.regex import regex
 from seatrial.core.secret_names import is_secret, label_of
 from seatrial.core.secret_rules import COMMAND_RULES, EAGER_RULES, RULES, Span, find_secrets
 
@@ -16,9 +17,9 @@ _MIN_SECRET_LENGTH = 6
 #: Each known value costs a pass over the text.
 _MAX_KNOWN_SECRETS = 200
 #: Unlike `nvidia` or `12345678`, such a value is not in a tool's output by chance.
-_DISTINCTIVE = re.compile(r"(?=.*[A-Za-z])(?=.*\d).{10,}|.{16,}", re.DOTALL)
-_NAME = re.compile(r"[\w.-]+")
-_INSIDE_A_WORD = re.compile(r"""[\s"',;\\]""")
+_DISTINCTIVE = regex(r"(?=.*[A-Za-z])(?=.*\d).{10,}|.{16,}", re.DOTALL)
+_NAME = regex(r"[\w.-]+")
+_INSIDE_A_WORD = regex(r"""[\s"',;\\]""")
 
 
 def mask(text: str) -> str:

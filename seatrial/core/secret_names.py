@@ -6,6 +6,8 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
+from seatrial.core.regex import regex
+
 
 class Label(Enum):
     """What a name says about its value."""
@@ -24,28 +26,26 @@ HINTS = (
     *("cookie", "_pat", "jwt", "dockerconfig", "bearer"),
 )
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORDS = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 #: What may follow the keyword: `HF_TOKEN_READ`, `client-key-data`.
-_QUALIFIER = re.compile("b|base|data|value|str|string|hash|plain|raw|old|new|prod|dev|test|read|write|ro|rw|v")
-_PASSWORD = re.compile(
-    r"(?!no)\w*(?:passw(?:or)?ds?|passphrase)|passcode|(?:ssh|db|store|key|require)pass|masterauth|psk"
-)
-_CREDENTIAL = re.compile(
+_QUALIFIER = regex("b|base|data|value|str|string|hash|plain|raw|old|new|prod|dev|test|read|write|ro|rw|v")
+_PASSWORD = regex(r"(?!no)\w*(?:passw(?:or)?ds?|passphrase)|passcode|(?:ssh|db|store|key|require)pass|masterauth|psk")
+_CREDENTIAL = regex(
     r"\w*secret|secrets|credentials?|creds|auth|authorization|cookie|jwt|dockerconfigjson|bearer"
     r"|(?:api|access|secret|private|priv|auth|license|account|preshared|ngc|hf|wandb)keys?"
 )
-_NOT_A_LOGIN_TOKEN = re.compile(
+_NOT_A_LOGIN_TOKEN = regex(
     "eos|bos|eot|pad|unk|sep|cls|mask|max|min|num|per|first|last|next|stop|start|end|special|image|video|audio"
     "|input|output|prompt|inter|ms|s"
 )
-_NOT_A_PASSWORD = re.compile("first|second|last|forward|backward|single|multi|by|test|tests|num|per|all|low|high")
-_SECRET_KEY = re.compile(
+_NOT_A_PASSWORD = regex("first|second|last|forward|backward|single|multi|by|test|tests|num|per|all|low|high")
+_SECRET_KEY = regex(
     "api|access|secret|private|auth|license|account|client|encryption|signing|master|app|application|subscription"
     "|shared|session|service|admin|deploy|ngc|hf|wandb|openai|anthropic|aws"
 )
 #: InfiniBand's P_Key and similar keys, SCSI's sense key, and the keys of tables.
-_PLAIN_KEY = re.compile("[a-z]|sm|sa|vs|sense|public|pub|host|sort|cache|primary|foreign|partition|hash|gpg|recv")
-_ABOUT_A_SECRET = re.compile(
+_PLAIN_KEY = regex("[a-z]|sm|sa|vs|sense|public|pub|host|sort|cache|primary|foreign|partition|hash|gpg|recv")
+_ABOUT_A_SECRET = regex(
     "file|path|dir|url|uri|name|ref|id|type|mode|command|cmd|helper|env|var|header|prompt|policy|stdin|store|manager"
     "|len|length|size|count|limit|age|expiry|expires|required|enabled|authentication|status|state|reset|change"
 )
@@ -85,13 +85,13 @@ def _label_by_ending(name: str, words: list[str]) -> Label | None:
     return Label.CREDENTIAL if _CREDENTIAL.fullmatch(last) or (before and last == "pat") else None
 
 
-_NO_VALUE = re.compile(
+_NO_VALUE = regex(
     r"(?i:true|false|none|null|nil|yes|no|on|off|\(null\)|n/a)|\*+|\$[A-Z_]+|\$?\{[A-Za-z_]+\}|<[a-zA-Z _-]+>"
 )
-_MEASUREMENT = re.compile(r"-?\d{1,5}(?:\.\d+)?(?:[mun]?s|%)?|0x[0-9a-fA-F]{1,16}")
-_PATH = re.compile(r"(?:~|\.\.?|/(?:etc|root|home|run|var|opt|usr|mnt|tmp|srv|data|secrets?|Users))(?:/[\w.@-]*)*")
-_GENERATED = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[\w+/=-]{16,}")
-_PROSE = re.compile(
+_MEASUREMENT = regex(r"-?\d{1,5}(?:\.\d+)?(?:[mun]?s|%)?|0x[0-9a-fA-F]{1,16}")
+_PATH = regex(r"(?:~|\.\.?|/(?:etc|root|home|run|var|opt|usr|mnt|tmp|srv|data|secrets?|Users))(?:/[\w.@-]*)*")
+_GENERATED = regex(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[\w+/=-]{16,}")
+_PROSE = regex(
     r"(?:a|an|the|to|is|on|or|and|for|via|with|in|no|not|option|flag|argument|unexpected|unable|unknown|invalid"
     r"|failed|failure|error|cannot|can't|could|expired|missing|required|denied|unauthorized|permission|sorry|exec"
     r"|open|get|post|context|command|authentication|enabled|disabled|ok|success|all|bad|incorrect)[.,:]?",

@@ -6,19 +6,23 @@ Each rule reads only the lines that contain one of its hints, and no part of a l
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cache
 
+from msgspec import Struct
+
+from seatrial.core.long_text import Vocabulary, blocks
+from seatrial.core.regex import regex
 from seatrial.core.secret_names import HINTS, Label, is_prose, is_secret, label_of
 
 Span = tuple[int, int]
 _Finder = Callable[[str], Iterator[Span]]
-_NEXT_LINE = re.compile(r"\n.*")
+_NEXT_LINE = regex(r"\n.*")
+#: Up to this length, it is quickest to search the text itself for each hint.
+_SHORT_CHARACTERS = 2000
 
 
-@dataclass(frozen=True, eq=False)
-class Rule:
+class Rule(Struct, frozen=True, eq=False):
     #: In lower case. A line with none of them cannot match.
     hints: tuple[str, ...]
     find: _Finder
@@ -29,18 +33,26 @@ class Rule:
 
 def find_secrets(text: str, rules: tuple[Rule, ...]) -> Iterator[Span]:
     """Yield the spans of the secrets, in no particular order. They may overlap."""
-    lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
-    lines = {hint: list(_lines_with(hint, lowered)) for hint in _hints_of(rules) if hint in lowered}
-    if not lines:
-        return
-    for rule in rules:
-        hints = lines.keys() & rule.hints
-        if hints and rule.multiline:
+    hinted: set[str] = set()
+    for offset, stop in blocks(text):
+        lines = _lines_by_hint(text[offset:stop], _hints_of(rules))
+        hinted.update(lines)
+        for rule in rules if lines else ():
+            if not rule.multiline and (hints := lines.keys() & rule.hints):
+                for start, end in {(offset + start, offset + end) for hint in hints for start, end in lines[hint]}:
+                    end = _end_of(_NEXT_LINE, text, end) if rule.with_next_line else end
+                    for left, right in rule.find(text[start:end]):
+                        yield start + left, start + right
+    for rule in rules if hinted else ():
+        if rule.multiline and not hinted.isdisjoint(rule.hints):
             yield from rule.find(text)
-        elif hints:
-            for start, end in {line for hint in hints for line in lines[hint]}:
-                end = _end_of(_NEXT_LINE, text, end) if rule.with_next_line else end
-                yield from ((start + left, start + right) for left, right in rule.find(text[start:end]))
+
+
+def _lines_by_hint(text: str, hints: Iterable[str]) -> dict[str, list[Span]]:
+    if len(text) > _SHORT_CHARACTERS:
+        hints = list(filter(Vocabulary.of(text).allows, hints))
+    lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
+    return {hint: list(_lines_with(hint, lowered)) for hint in hints if hint in lowered}
 
 
 @cache
@@ -61,26 +73,26 @@ def _lines_with(hint: str, text: str) -> Iterator[Span]:
 
 def _matching(pattern: str) -> _Finder:
     """The secret is the last group that matched, or else the whole match."""
-    compiled = re.compile(pattern)
+    compiled = regex(pattern)
     return lambda text: (found.span(found.lastindex or 0) for found in compiled.finditer(text))
 
 
 # Values. Quotes stay, so that JSON and YAML can still be parsed.
 
-_OPENING_QUOTE = re.compile(r"""(?:[A-Z]\w{0,20}\(|[bu])?(\\{0,7}["'])""")
+_OPENING_QUOTE = regex(r"""(?:[A-Z]\w{0,20}\(|[bu])?(\\{0,7}["'])""")
 _QUOTED = {
-    '"': re.compile(r'(?:[^"\\\n]|\\.)*'),
+    '"': regex(r'(?:[^"\\\n]|\\.)*'),
     # The shell and YAML each have their ways to put a quote inside quotes.
-    "'": re.compile(r"""(?:[^'\\\n]|\\.|'"'"'|'\\''|''(?=\w))*"""),
+    "'": regex(r"""(?:[^'\\\n]|\\.|'"'"'|'\\''|''(?=\w))*"""),
 }
-_REFERENCE = re.compile(r"\$?\{[A-Za-z_]{1,100}\}(?![^\s,;\"'])")
-_LIST_GAP = re.compile(r"[ \t]*[,\[(][ \t]*")
+_REFERENCE = regex(r"\$?\{[A-Za-z_]{1,100}\}(?![^\s,;\"'])")
+_LIST_GAP = regex(r"[ \t]*[,\[(][ \t]*")
 # Punctuation ends a bare value only where the next field follows it, since passwords contain punctuation too.
 _END = r"""\s|\\n|\\{0,7}["'](?:[\s,;:)\]}]|$)|[,;&)\]}]{1,4}(?:\s|$)|[,;&][\w.-]{1,40}="""
-_BARE = re.compile(rf"(?:(?!{_END}).)*")
+_BARE = regex(rf"(?:(?!{_END}).)*")
 #: Among mount options a flag may follow, and `,,` is a comma.
-_BARE_OPTION = re.compile(rf"(?:,,(?=\S)|(?!{_END}|,[a-z_][a-z0-9_.-]{{1,40}}(?:[\s,]|$)).)*")
-_REST_OF_LINE = re.compile(r"""(?:(?!, | #|\\n|\\{0,7}["'](?:[,)\]}]|$))[^\r\n])*""")
+_BARE_OPTION = regex(rf"(?:,,(?=\S)|(?!{_END}|,[a-z_][a-z0-9_.-]{{1,40}}(?:[\s,]|$)).)*")
+_REST_OF_LINE = regex(r"""(?:(?!, | #|\\n|\\{0,7}["'](?:[,)\]}]|$))[^\r\n])*""")
 
 
 def _quoted_value(text: str, at: int) -> tuple[Span, int] | None:
@@ -119,18 +131,18 @@ def _values(text: str, at: int, bare: re.Pattern[str] = _BARE) -> list[Span]:
 # Labels: NAME=VALUE and NAME: VALUE, in the shell, YAML, JSON, INI, Python and HTTP.
 
 _COLOUR = r"(?:\x1b\[[\d;]{0,12}m){0,3}"
-_ASSIGNMENT = re.compile(
-    rf"""(?<![\w.-])(?P<name>[\w.-]+){_COLOUR}(?P<quote>\\{{0,7}}["']\]?)?"""
+_ASSIGNMENT = regex(
+    rf"""(?<![\w.-])(?P<name>[\w.-]+)(?![\w.-]){_COLOUR}(?P<quote>\\{{0,7}}["']\]?)?"""
     # A prompt may stand between: `Secret Key [None]: `, `the token is: `.
     r"(?:[ \t]*=>[ \t]*|[ \t]+:?=(?!=)[ \t]*|=|(?: is| \[[\w*]{1,30}\])?[ \t]*(?P<colon>:)(?!:)[ \t]*)"
     rf"{_COLOUR}(?!\s)"
 )
-_SCHEME = re.compile(r"""(?i:\\{0,7}["']?(?:bearer|basic|token|apikey|negotiate)[ \t]+)""")
-_SCHEME_WITH_FIELDS = re.compile(r"(?:Digest|AWS4-[\w-]{1,30}) ")
+_SCHEME = regex(r"""(?i:\\{0,7}["']?(?:bearer|basic|token|apikey|negotiate)[ \t]+)""")
+_SCHEME_WITH_FIELDS = regex(r"(?:Digest|AWS4-[\w-]{1,30}) ")
 #: In a sentence, the word before `key` tells whether it is a secret.
-_KEY_OF = re.compile(r"(?i)\b(?:api|access|secret|license|private) $")
-_SET = re.compile(r"\{'[^']{1,500}'\}")
-_NOT_A_STRING = re.compile(r"""\{(?:["'}\s]|\\+"|$)|[|>\[][+-]?\s*$|(?:true|false|null|None|-?[\d.]+)(?:[,}\]]|\s*$)""")
+_KEY_OF = regex(r"(?i)\b(?:api|access|secret|license|private) $")
+_SET = regex(r"\{'[^']{1,500}'\}")
+_NOT_A_STRING = regex(r"""\{(?:["'}\s]|\\+"|$)|[|>\[][+-]?\s*$|(?:true|false|null|None|-?[\d.]+)(?:[,}\]]|\s*$)""")
 
 
 def _labelled(line: str) -> Iterator[Span]:
@@ -184,7 +196,7 @@ def _values_after_colon(line: str, at: int, name: str, before: str, label: Label
 
 
 #: The value is on the next line, in the next field, or between tags.
-_SEPARATED = re.compile(
+_SEPARATED = regex(
     r"""(?<![\w.-])(?:name|key)["']?:[ \t]*["']?(?P<a>[\w.-]{1,100})["']?,?\s{1,80}["']?value["']?:[ \t]*"""
     r"""|(?<![\w.-])(?P<b>[\w.-]{1,100})["']?:[ \t]{0,9}(?:[|>\[][+-]?)?\r?\n[ \t]{1,80}(?:- )?"""
     r"""(?=["'][^"'\n]*["'](?!:)|[^\s:"']+[ \t]*(?:\r?\n|$))"""
@@ -194,10 +206,16 @@ _SEPARATED = re.compile(
     r"""|<(?P<e>[\w.-]{1,100})>(?=[^<\n]{1,2000}</)""",
     re.IGNORECASE,
 )
-_ELEMENT_TEXT = re.compile("[^<]*")
+#: Each of those forms has one of these, which take a tenth of the time to look for.
+_SEPARATED_HINTS = regex(
+    r"""value|\n[ \t]|(?:env|arg|set|password|requirepass|masterauth)[ \t]|\(["']|</""", re.IGNORECASE
+)
+_ELEMENT_TEXT = regex("[^<]*")
 
 
 def _separated(text: str) -> Iterator[Span]:
+    if not _SEPARATED_HINTS.search(text):
+        return
     position = 0
     while found := _SEPARATED.search(text, position):
         position = found.end()
@@ -211,10 +229,10 @@ def _separated(text: str) -> Iterator[Span]:
 # Commands, as shell text or as a list of arguments.
 
 _GAP = r"""(?:\\{0,7}["'],[ \t]*|(?:[ \t]|\\\r?\n)+)"""
-_FLAG = re.compile(rf"(?<![\w-])--?(?P<name>[A-Za-z][\w.-]{{1,100}}){_GAP}(?!\\{{0,7}}[\"']?-[-a-z])")
-_WORD = re.compile(r"""(?:\\ |(?!\\{0,7}["'](?:[\s,\]]|$)|;(?:\s|$))\S)*""")
-_ANOTHER_KEY = re.compile(r" +((?=[\w-]{0,200}\d)\w[\w-]{7,200})(?!\S)")
-_COMMAND_END = re.compile(r"(?<!\\)(?<!\\\r)\n| (?:\||&&|\|\|) |$")
+_FLAG = regex(rf"-(?<![\w-]-)-?(?P<name>[A-Za-z][\w.-]{{1,100}}){_GAP}(?!\\{{0,7}}[\"']?-[-a-z])")
+_WORD = regex(r"""(?:\\ |(?!\\{0,7}["'](?:[\s,\]]|$)|;(?:\s|$))\S)*""")
+_ANOTHER_KEY = regex(r" +((?=[\w-]{0,200}\d)\w[\w-]{7,200})(?!\S)")
+_COMMAND_END = regex(r"(?<!\\)(?<!\\\r)\n| (?:\||&&|\|\|) |$")
 _LOGIN_PROGRAMS = "docker|podman|nerdctl|buildah|skopeo|crane|oras|registry|az|acr|oc|apptainer|singularity|remote"
 
 
@@ -235,8 +253,8 @@ def _flagged(text: str) -> Iterator[Span]:
 
 def _option(program: str, option: str) -> _Finder:
     """Find the value of an option that is a password only for this program."""
-    start = re.compile(rf"(?<![\w-])(?:{program})(?=\\{{0,7}}[\"']|\s)")
-    flag = re.compile(rf"""(?<![^\s"'])(?:{option})""")
+    start = regex(rf"(?<![\w-])(?:{program})(?=\\{{0,7}}[\"']|\s)")
+    flag = regex(rf"""(?<![^\s"'])(?:{option})""")
 
     def find(text: str) -> Iterator[Span]:
         position = 0
@@ -249,7 +267,7 @@ def _option(program: str, option: str) -> _Finder:
 
 
 def _value_after(pattern: str) -> _Finder:
-    compiled = re.compile(pattern)
+    compiled = regex(pattern)
     return lambda text: _passwords_after(compiled, text, 0, len(text))
 
 

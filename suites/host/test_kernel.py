@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from seatrial.checks import Expect, Findings, Key, Trait, check
 from seatrial.core.errors import NotApplicable
+from seatrial.core.long_text import shape_of
 from seatrial.core.structs import replace
 from seatrial.fixtures.host.environment import KERNEL_CMDLINE, KERNEL_MODULES
 from seatrial.fixtures.host.pcie import PciTree
 from seatrial.parsers.environment import Environment
 from seatrial.parsers.kernel.events import KernelLog, Unrecognised
-from seatrial.parsers.kernel.patterns import Patterns, shape_of
+from seatrial.parsers.kernel.patterns import Patterns
 from seatrial.parsers.pci_links import PciErrors
 from seatrial.parsers.sysfs.pci import PciDevice
 from seatrial.suites.rules.kernel.events import RatedEvent, lookback_hours, quote, rate, report_events

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.checks import Check
 from seatrial.checks.kinds import KINDS
@@ -25,8 +26,7 @@ TRANSCRIPT = "transcript"
 _NO_HOST = Target("text")
 
 
-@dataclass(frozen=True)
-class Inspection:
+class Inspection(Struct, frozen=True):
     """The verdict on one file, or on one host of a fleet in it."""
 
     file: str

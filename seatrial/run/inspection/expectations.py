@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from seatrial.core.model import Target
 from seatrial.run.options import HostOptions
 
 
-@dataclass(frozen=True)
-class Expectations:
+class Expectations(Struct, frozen=True, dict=True):
     listed: Mapping[str, Target] = field(default_factory=dict)
     #: For a host that has no name, or that the inventory does not list.
     common: Target = field(default_factory=lambda: Target("text"))

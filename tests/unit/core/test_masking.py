@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.core import secret_rules
+from seatrial.core import long_text, secret_rules
 from seatrial.core.masking import LineMasker, Masker, mask, mask_arguments, mask_message
 from seatrial.parsers import mounts
 from tests.helpers import running
@@ -157,6 +157,16 @@ def test_one_argument_can_make_the_next_a_secret(command):
     for masked in (mask_arguments(words), Masker().value({"command": words})["command"]):
         assert masked == [word.format("***") for word in command.split()]
     assert shlex.split(mask(shlex.join(words))) == [word.format("***") for word in command.split()]
+
+
+def test_a_long_text_is_masked_as_a_short_one_wherever_its_blocks_end(monkeypatch):
+    text = SPELLINGS.replace("⏎", "\n").replace("«", "").replace("»", "")
+    monkeypatch.setattr(secret_rules, "_SHORT_CHARACTERS", len(text))
+    as_short = mask_message(text)
+    monkeypatch.setattr(secret_rules, "_SHORT_CHARACTERS", 0)
+    monkeypatch.setattr(long_text, "_BLOCK_CHARACTERS", 1)
+    assert mask_message(text) == as_short
+    assert "s3kr1t" not in as_short
 
 
 def test_a_bare_address_loses_its_password_in_messages():
