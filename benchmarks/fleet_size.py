@@ -5,6 +5,7 @@ python -m benchmarks.fleet_size [--hosts 256 1024 4096] [--against COMMIT] [--ke
 
 import argparse
 import contextlib
+import random
 import re
 import subprocess
 import sys
@@ -44,8 +45,23 @@ def record(work):
         return RunFolder(lab.run("--sudo").folder)
 
 
+def varied(text, number):
+    """A host's evidence with its own ids, sensor readings and times, so that caches help no more than is real."""
+    text = re.sub(r"GPU-[0-9a-f]{8}", f"GPU-{number:08x}", text)
+    text = re.sub(r"(?<=<serial>)\d{5}|(?<=: MT2)\d{5}", f"{number:05}", text)
+    text = re.sub(r"a088:c203:[0-9a-f]{4}", f"a088:c203:{number:04x}", text)
+    text = re.sub(r"(?<=/address:)..:..", f"{number >> 8:02x}:{number & 255:02x}", text)
+    rng = random.Random(number)
+
+    def other_digits(found):
+        return "".join(rng.choices("0123456789", k=len(found[0])))
+
+    text = re.sub(r"(?<=temp>\d)\d(?= C)|(?<=\.)\d{6}(?=\] )|\d\d(?= W</\w+_draw)|\d\d(?= kB)", other_digits, text)
+    sensors = r"(?:\[dBm\]|\[mA\]|\[mV\]|\[Min\]|Per Lane) +: [\d.,]+"
+    return re.sub(sensors, lambda line: re.sub(r"\d{1,2}(?=,|$)", other_digits, line[0]), text)
+
+
 def multiplied(recorded, count, path):
-    """Each copy gets unique serials and UUIDs, so that no cache can share work between hosts."""
     manifest, folder = recorded.manifest(), RunFolder(path)
     healthy, *faulty = (evidence_path(recorded.path, target.name).read_text() for target in manifest.targets)
     targets = [replace(manifest.targets[0], name=f"node{number:04}") for number in range(count)]
@@ -53,10 +69,7 @@ def multiplied(recorded, count, path):
     evidence_path(path, "any").parent.mkdir()
     for number, target in enumerate(targets):
         text = healthy if number % FAULTY_EVERY else faulty[number // FAULTY_EVERY % len(faulty)]
-        text = re.sub(r"GPU-[0-9a-f]{8}", f"GPU-{number:08x}", text)
-        text = re.sub(r"(?<=<serial>)\d{5}", f"{number:05}", text)
-        text = re.sub(r"a088:c203:[0-9a-f]{4}", f"a088:c203:{number:04x}", text)
-        evidence_path(path, target.name).write_text(re.sub(r"node0\d\b", target.name, text))
+        evidence_path(path, target.name).write_text(re.sub(r"node0\d\b", target.name, varied(text, number)))
     for load in (recorded.path / LOAD).iterdir():
         log = recorded.load_log(load.stem)
         log.left_out = dict.fromkeys((target.name for target in targets), log.left_out[manifest.targets[0].name])

@@ -61,6 +61,7 @@ def main():
         print(f"Simulated hosts, {checks} checks each\n{HEADING}")
         pytest = (*running.PYTEST, "-q", "--junitxml", "junit.xml", "--json-report")
         measure("empty tests", count, *pytest, "test_empty.py", cwd=work)
+        measure("the same, -n 2", count, *pytest, "test_empty.py", "-n", 2, cwd=work)
         ours = (*pytest, "-m", "host", "--hosts", f"node[0000-{count - 1:04}]", "--sudo")
         measure("pytest -m host", count, *ours, "--output", work / "one", cwd=work / "site")
         measure("the same, -n 2", count, *ours, "--output", work / "two", "-n", 2, cwd=work / "site")
