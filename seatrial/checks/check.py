@@ -11,6 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from seatrial.checks.limits import Limit
+from seatrial.checks.site_names import names_seen_by
 from seatrial.checks.sources import BUILT_IN, SOURCES, TRAITS, F, Load, Probe, Source, arguments_of, closure
 
 #: The markers that each kind of check carries.
@@ -60,7 +61,7 @@ class Check(Struct, frozen=True, dict=True):
     def sources(self) -> list[Source]:
         for_planning = (name for load in self.site_loads for name in load.arguments)
         loads = {load.name: load for load in self.site_loads}
-        needed = closure((*self.arguments, *self.also_needs, *for_planning))
+        needed = closure((*self.arguments, *self.also_needs, *for_planning), names_seen_by(self.function))
         return [*(source for source in needed if source.name not in loads), *loads.values()]
 
     @property
@@ -130,10 +131,10 @@ def check_of(function: Callable[..., Any], markers: Iterable[str]) -> Check:
     )
 
 
-def markers_for(marks: Collection[str], fixtures: Iterable[str], default_kind: str) -> set[str]:
-    """Return a test's markers. It is a load test if it is marked as one, or if one of its fixtures starts load."""
+def markers_for(marks: Collection[str], sources: Iterable[Source], default_kind: str) -> set[str]:
+    """Return a test's markers. It is a load test if it is marked as one, or if one of its sources starts load."""
     kind = next((kind for kind in ("stress", "fabric") if kind in marks), default_kind)
-    if kind == "host" and any(map(_starts_load, closure(fixtures))):
+    if kind == "host" and any(map(_starts_load, sources)):
         kind = "stress"
     # A `host` mark, as on a whole module, does not make a load test read-only.
     return (set(marks) - _PYTEST_MARKS - {"host"}).union(MARKERS[kind])

@@ -12,6 +12,7 @@ from seatrial.checks.check import Check, pytest_exception
 from seatrial.checks.expectations import KEYS
 from seatrial.checks.findings import Findings
 from seatrial.checks.obligations import Unmet, covering
+from seatrial.checks.site_names import names_seen_by
 from seatrial.checks.view import HostView, as_no_verdict
 from seatrial.core.errors import Busy, NeedsSudo, NeedsTool, NotApplicable, NoVerdict, Unknown, Unsupported
 from seatrial.core.model import CONNECTION, CheckResult, Finding, Status, worst
@@ -107,7 +108,7 @@ def _unmet_obligation(check: Check, skip: NoVerdict, view: HostView) -> Unmet:
     """What takes the place of a skip, if the host owes that test."""
     supplied = {"check_id": check.id, "skip": skip}
     for rule in covering(check.id):
-        bound = view.bind(rule.arguments, supplied)
+        bound = view.bind(rule, supplied)
         if bound.error:
             # To say that nothing is owed needs evidence too.
             return bound.error if isinstance(skip, NotApplicable) and isinstance(bound.error, Unknown) else None
@@ -122,11 +123,11 @@ def _unmet_obligation(check: Check, skip: NoVerdict, view: HostView) -> Unmet:
 def _call(check: Check, view: HostView, findings: Findings, extra: Mapping[str, Any]) -> list[NoVerdict]:
     """Call the check, and return the reasons, other than its findings, why it cannot pass."""
     supplied = {**extra, "findings": findings}
-    bound = view.bind(check.arguments, supplied)
+    bound = view.bind(check, supplied)
     if bound.error:
         return [bound.error]
     try:
-        check.function(**view.with_peers(bound.value, supplied))
+        check.function(**view.with_peers(bound.value, supplied.keys() | names_seen_by(check.function)))
     except _test_failures() as error:
         if isinstance(error, AssertionError) and _is_internal(error):
             return [as_no_verdict(error, check.id)]

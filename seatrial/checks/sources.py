@@ -10,9 +10,11 @@ from typing import Any, Literal, TypeVar, overload
 from msgspec import Struct
 
 from seatrial.checks.expectations import Expect
+from seatrial.checks.site_names import SITE_NAMES, is_ours, is_reserved, names_seen_by
 from seatrial.core.errors import UsageError
 from seatrial.core.probe import Probe as Probe
 from seatrial.core.regex import regex
+from seatrial.core.structs import replace
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,9 +62,22 @@ FACTS: dict[str, None] = {}
 
 
 def register(source: Source) -> None:
-    if source.name in BUILT_IN or _origin(SOURCES.get(source.name, source)) != _origin(source):
-        raise UsageError(f"there is already a probe or fixture named '{source.name}'")
-    SOURCES[source.name] = source
+    name, other = source.name, SOURCES.get(source.name, source)
+    if _is_built_in(other) != _is_built_in(source) and not is_reserved(name):
+        SOURCES[name], sites = (source, other) if _is_built_in(source) else (other, source)
+        SITE_NAMES[name] = f"site__{name}"
+        register(replace(sites, name=SITE_NAMES[name]))
+    elif name in BUILT_IN or _origin(other) != _origin(source):
+        raise UsageError(f"there is already a probe or fixture named '{name}'")
+    else:
+        SOURCES[name] = source
+
+
+def _is_built_in(source: Source) -> bool:
+    """Of the probes, only those added since the first release can be told from a site's."""
+    if isinstance(source, Probe):
+        return source.since > 1
+    return isinstance(source, Load) or is_ours(source.function)
 
 
 def _origin(source: Source) -> object:
@@ -133,17 +148,18 @@ def arguments_of(function: Callable[..., Any]) -> Mapping[str, bool]:
     }
 
 
-def closure(names: Iterable[str]) -> list[Source]:
+def closure(names: Iterable[str], renamed: Mapping[str, str] = {}) -> list[Source]:
     """Return these sources and everything that they depend on, dependencies first."""
     found: dict[str, Source] = {}
 
     def visit(name: str) -> None:
         source = SOURCES.get(name)
         if source and name not in found:
+            seen = names_seen_by(source.function) if isinstance(source, Fixture) else {}
             for argument in getattr(source, "arguments", ()):
-                visit(argument)
+                visit(seen.get(argument, argument))
             found[name] = source
 
     for name in names:
-        visit(name)
+        visit(renamed.get(name, name))
     return list(found.values())

@@ -16,6 +16,7 @@ from seatrial.checks.expectations import Expect, Mode
 from seatrial.checks.obligations import OBLIGATIONS, Obligation
 from seatrial.checks.parsed import ParsedEvidence, pack
 from seatrial.checks.peers import PeerValues, Trait
+from seatrial.checks.site_names import SITE_NAMES, names_seen_by
 from seatrial.checks.sources import PROBE_SET, SOURCES, TRAITS, Fixture, Load, Probe, closure
 from seatrial.checks.trials import LoadLog, Trials
 from seatrial.core.errors import (
@@ -197,16 +198,17 @@ class HostView:
         self._outcomes[name] = outcome
         return outcome
 
-    def bind(self, arguments: Mapping[str, bool], supplied: Mapping[str, Any] = {}) -> Outcome:
+    def bind(self, rule: Check | Fixture | Obligation, supplied: Mapping[str, Any] = {}) -> Outcome:
         """The values of a function's arguments, as a dict; or the most important reason why it cannot be called."""
         values: dict[str, Any] = {}
         errors: list[NoVerdict] = []
         partial_evidence: list[NoVerdict] = []
-        for name, is_optional in arguments.items():
+        renamed = names_seen_by(rule.function)
+        for name, is_optional in rule.arguments.items():
             if name in supplied:
                 values[name] = supplied[name]
                 continue
-            outcome = self.outcome(name)
+            outcome = self.outcome(renamed.get(name, name) if renamed else name)
             values[name] = outcome.value
             if outcome.partial_evidence:
                 partial_evidence += outcome.partial_evidence
@@ -257,6 +259,10 @@ class HostView:
         name = source.name
         # A site's command that is a load has its output in that load's log.
         evidence = self.evidence.probes.get(name) or self.fleet.log_of(name).output(self.target.name, name)
+        if source.since > self.fleet.probe_set:
+            evidence = None  # Whatever that run stored under this name is a site's.
+        elif evidence is None and self.fleet.probe_set < PROBE_SET:
+            evidence = next((self.evidence.probes.get(own) for own in SITE_NAMES if SITE_NAMES[own] == name), None)
         if evidence is None:
             if source.since > self.fleet.probe_set and not self.evidence.error:
                 raise NotCollected(f"the release that recorded this run did not collect {source.name}")
@@ -268,7 +274,7 @@ class HostView:
         return Outcome(evidence)
 
     def _fixture(self, source: Fixture) -> Outcome:
-        bound = self.bind(source.arguments)
+        bound = self.bind(source)
         error = bound.error
         if not error:
             try:

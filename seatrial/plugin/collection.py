@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,8 @@ import pytest
 
 from seatrial.checks import Check
 from seatrial.checks.check import check_of, markers_for
-from seatrial.checks.sources import SOURCES
+from seatrial.checks.site_names import is_reserved, names_seen_by
+from seatrial.checks.sources import SOURCES, closure
 from seatrial.core.signals import graceful_stop
 from seatrial.core.structs import replace
 from seatrial.plugin import fixtures, internals, load_tests, results
@@ -28,6 +30,7 @@ _MARKER_HELP = {
 }
 #: By test and its marks, so that all hosts share one `Check`.
 _CHECKS = pytest.StashKey[dict[tuple[str, frozenset[str]], Check]]()
+_REPLACED = pytest.StashKey[set[str]]()
 
 
 class SuiteModule(internals.ModuleByName):
@@ -129,10 +132,26 @@ def _mark(name: str) -> pytest.MarkDecorator:
     return mark
 
 
+def _replace_built_in(item: pytest.Item, check_id: str) -> None:
+    """The site may have had this id first, and its waivers and history go by it."""
+    clash = f"{item.path}: {check_id} is the id of a built-in check"
+    if is_reserved(check_id):
+        raise pytest.UsageError(f"{clash}; rename the file or the test")
+    print(f"seatrial: {clash}, which will not run; to run both, rename the file or the test", file=sys.__stderr__)
+    item.config.stash.setdefault(_REPLACED, set()).add(check_id)
+
+
+def is_replaced(item: pytest.Item) -> bool:
+    """Whether this is a built-in check whose id a site's check has."""
+    replaced = item.config.stash.get(_REPLACED, ())
+    return CHECK in item.stash and item.stash[CHECK].id in replaced and suite_file_of(item) is not None
+
+
 def _check_of_item(item: pytest.Function, marks: frozenset[str], file: SuiteFile | None) -> Check:
-    check = check_of(item.obj, markers_for(marks, item.fixturenames, file.kind if file else "host"))
+    sources = closure(item.fixturenames, names_seen_by(item.obj))
+    check = check_of(item.obj, markers_for(marks, sources, file.kind if file else "host"))
     if not file and check.id in built_in_checks():
-        raise pytest.UsageError(f"{item.path}: {check.id} is the id of a built-in check; rename the file or the test")
+        _replace_built_in(item, check.id)
     if is_plain(item):
         return built_in_checks()[check.id]
     indirect = tuple(name for name in item.fixturenames if name in SOURCES and name not in check.arguments)

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 import testinfra.host
 
+from seatrial.checks.site_names import SITE_NAMES
 from seatrial.checks.sources import BUILT_IN, SOURCES, Fixture, Load
 from seatrial.plugin import internals
 from seatrial.plugin.context import CHECK, CONTEXT
@@ -74,7 +75,8 @@ def _as_pytest_fixture(name: str) -> object:
     def evidence(request: pytest.FixtureRequest, seatrial_host: str) -> Any:
         view = request.config.stash[CONTEXT].view(seatrial_host)
         # If the test itself takes this argument, the judge decides what its absence means.
-        return view.optional(name) if name in request.node.stash[CHECK].arguments else view.get(name)
+        read = view.optional if name in request.node.stash[CHECK].arguments else view.get
+        return read(SITE_NAMES.get(name, name))
 
     vars(evidence).update(is_evidence=True, __signature__=inspect.signature(evidence))
     source = SOURCES.get(name)

@@ -13,7 +13,7 @@ import pytest
 from seatrial.core.files import open_private
 from seatrial.core.site import site_root
 from seatrial.core.structs import replace
-from seatrial.plugin.collection import is_plain
+from seatrial.plugin.collection import is_plain, is_replaced
 from seatrial.plugin.context import CHECK, CONTEXT, HOST, RunContext, as_pytest_errors
 from seatrial.plugin.options import is_dry_run, option, options_of
 from seatrial.plugin.reporter import Reporter
@@ -155,7 +155,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
     def is_wanted(item: pytest.Item) -> bool:
         check = item.stash.get(CHECK, None)
-        return check is None or (run.hosts.inventory.wants(check) and may_run(check.markers, run.markers))
+        if check is None:
+            return True
+        return run.hosts.inventory.wants(check) and may_run(check.markers, run.markers) and not is_replaced(item)
 
     _keep(items, is_wanted, config)
     if run.retest:

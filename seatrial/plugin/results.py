@@ -28,7 +28,7 @@ class _Call:
     """Calls a test function, and remembers its arguments and what it raised."""
 
     def __init__(self, item: pytest.Function) -> None:
-        self._item = item
+        self._item, self.__module__ = item, item.obj.__module__
         self.arguments: dict[str, Any] = {}
         self.error: BaseException | None = None
 

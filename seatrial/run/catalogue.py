@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from seatrial import suites
 from seatrial.checks.check import MARKERS, Check, check_of, markers_for, pytest_exception, pytest_marks
-from seatrial.checks.sources import arguments_of
+from seatrial.checks.sources import arguments_of, closure
 from seatrial.core.errors import UsageError, did_you_mean
 from seatrial.core.regex import regex
 
@@ -109,7 +109,7 @@ def _load(path: Path) -> SuiteFile:
     except pytest_exception("skip"):  # From `pytest.importorskip`, for example.
         return SuiteFile(path, name, kind, (), needs_pytest=True)
     checks = tuple(
-        check_of(function, markers_for(pytest_marks(function), arguments_of(function), kind))
+        check_of(function, markers_for(pytest_marks(function), closure(arguments_of(function)), kind))
         for attribute, function in vars(module).items()
         if attribute.startswith("test_") and getattr(function, "__module__", None) == name
     )

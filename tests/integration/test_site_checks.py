@@ -2,11 +2,13 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from seatrial import read_results
 from tests.helpers.needs import CHECKOUT
 from tests.helpers.running import PYTEST, Outcome, run, seatrial, valid_records
 
@@ -66,6 +68,68 @@ def test_own_checks_get_the_same_verdicts_from_every_front():
     assert statuses(seatrial("replay", "out", "-o", "again"), "again") == OWN_VERDICTS | {"own.asserts": "skip"}
     elsewhere = seatrial("replay", Path("out").absolute(), cwd="/")
     assert (elsewhere.returncode, "is not defined here" in elsewhere.stdout) == (3, True)
+
+
+NAMES_THAT_BECAME_OURS = """
+import pytest
+from seatrial import fixture, probe
+
+probe("imex_status", "echo probe")
+
+@fixture
+def summary(gpu_table, slots):
+    return f"{gpu_table.output().strip()} {slots}"
+
+@fixture
+def slots(imex_status):
+    return imex_status.output().strip()
+
+@fixture
+def bmc_versions():
+    return "trait"
+
+@pytest.fixture
+def indirect(slots):
+    return slots
+
+def test_model(summary, bmc_versions, indirect, findings):
+    findings.warn("names", f"{summary} {bmc_versions} {indirect}")
+"""
+
+
+def test_a_site_keeps_the_names_that_a_later_release_began_to_use():
+    with Path("conftest.py").open("a") as conftest:
+        conftest.write('from seatrial import probe\nprobe("gpu_table", "echo conftest")\n')
+    Path("test_gpu.py").write_text(NAMES_THAT_BECAME_OURS)
+    chosen = ("-k", "gpu.model or gpu.inforom", "--output")
+    fronts = {"run": seatrial("run", *chosen, "run"), "pytest": run(*PYTEST, *chosen, "pytest")}
+    # As the first release stored them.
+    shutil.copytree("run", "first")
+    (stored,) = Path("first/evidence").iterdir()
+    evidence = json.loads(stored.read_text())
+    assert "conftest" not in evidence["probes"]["gpu_table"]["stdout"]
+    evidence["probes"] |= {name: evidence["probes"].pop(f"site__{name}") for name in ("gpu_table", "imex_status")}
+    stored.write_text(json.dumps(evidence))
+    Path("first/run.json").write_text(json.dumps(json.loads(Path("run/run.json").read_text()) | {"probe_set": 1}))
+    fronts["replay"] = seatrial("replay", "first", "-o", "replay")
+    for folder, done in fronts.items():
+        (result,) = read_results(folder, "gpu.model")
+        assert result.message == "conftest probe trait probe"
+        assert "gpu.model is the id of a built-in check, which will not run" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("def test_ecc(findings): pass", "gpu.ecc is the id of a built-in check; rename"),
+        ("import seatrial; seatrial.probe('gpus', 'true')", "already a probe or fixture named 'gpus'"),
+        ("from seatrial import probe; probe('slots', 'true'); probe('slots', 'false')", "already a probe or fixture"),
+    ],
+)
+def test_a_name_that_was_always_ours_or_is_used_twice_is_refused(source, words):
+    Path("test_gpu.py").write_text(source)
+    done = seatrial("run")
+    assert (done.returncode, words in done.stderr) == (2, True)
 
 
 def test_each_verdict_has_its_form_in_junit_and_the_json_report():
