@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.helpers import running
 from tests.lab import fleet
 from tests.lab.slurm import SlurmLab
@@ -16,6 +18,13 @@ def allocation_lab(count):
     for machine in machines:
         machine.edits.append(lambda tree: tree.write("/usr/local/sbin/ping", ENDLESS_PING, 0o755))
     return SlurmLab(machines)
+
+
+@pytest.fixture(autouse=True)
+def idle_cluster(lab, monkeypatch):
+    """Each test of a module that imports this waits for the jobs of the one before."""
+    monkeypatch.setenv("SLURM_CONF", lab.environment["SLURM_CONF"])
+    running.wait_until(lambda: not lab.slurm("squeue -h"))
 
 
 def loaded(outcome):

@@ -9,7 +9,6 @@ import pytest
 
 from seatrial.tools.bundle.tickets import tickets
 from tests.helpers import needs, running
-from tests.helpers.browser import chromium
 from tests.helpers.campaign import NEW_GPU_SERIAL, run_campaign
 from tests.helpers.made_up import result, seatrial, write_run
 from tests.helpers.pages import assert_usable
@@ -25,12 +24,6 @@ def page(campaign):
     path = campaign.folder.parent / "certificate.html"
     assert seatrial("report", "--campaign", campaign.folder, "-o", path).exit_code == 0
     return path
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 def printed(browser, page):

@@ -7,21 +7,7 @@ import pytest
 
 from seatrial.core.model import Measurement, Series
 from seatrial.reporting.html import Page, charts, evidence, hosts, write_html
-from tests.helpers.browser import chromium
 from tests.helpers.made_up import HOSTILE, part, result, write_fleet, write_run
-
-
-@pytest.fixture(scope="module")
-def _chromium():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(_chromium):
-    yield _chromium
-    _chromium.devtools("Emulation.setEmulatedMedia", media="")
-    assert _chromium.errors() == []
 
 
 @pytest.fixture(scope="module")

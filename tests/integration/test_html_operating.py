@@ -10,24 +10,11 @@ import pytest
 from seatrial.core.model import Measurement
 from seatrial.reporting.html import evidence, overview, write_html
 from tests.helpers import racks
-from tests.helpers.browser import chromium
 from tests.helpers.made_up import result, seatrial, write_fleet, write_run
 from tests.helpers.pages import assert_usable, go, visit
 
 SEARCH = "#heatmap [type=search]"
 BAD_GPU = "1654000002001"
-
-
-@pytest.fixture(scope="module")
-def _chromium():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(_chromium):
-    yield _chromium
-    assert _chromium.errors() == []
 
 
 @pytest.fixture(scope="module")

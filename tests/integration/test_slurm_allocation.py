@@ -4,20 +4,14 @@ import signal
 
 import pytest
 
-from tests.helpers import running
 from tests.helpers.allocating import NIGHTLY, allocation_lab, assert_nodes_are_given_back, loaded
+from tests.helpers.allocating import idle_cluster as idle_cluster
 
 
 @pytest.fixture(scope="module")
 def lab():
     with allocation_lab(2) as lab:
         yield lab
-
-
-@pytest.fixture(autouse=True)
-def _idle_cluster(lab, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", lab.environment["SLURM_CONF"])
-    running.wait_until(lambda: not lab.slurm("squeue -h"))
 
 
 def test_nodes_that_collect_through_srun_are_loaded_in_steps_of_our_job(lab):

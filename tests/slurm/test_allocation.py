@@ -7,18 +7,13 @@ import pytest
 
 from tests.helpers import running
 from tests.helpers.allocating import NIGHTLY, allocation_lab, assert_nodes_are_given_back, loaded
+from tests.helpers.allocating import idle_cluster as idle_cluster
 
 
 @pytest.fixture(scope="module")
 def lab():
     with allocation_lab(4) as lab:
         yield lab
-
-
-@pytest.fixture(autouse=True)
-def _idle_cluster(lab, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", lab.environment["SLURM_CONF"])
-    running.wait_until(lambda: not lab.slurm("squeue -h"))
 
 
 def job_of(lab, outcome):
