@@ -107,16 +107,20 @@ def parse(text: str) -> list[Firmware]:
     return devices
 
 
+def _text(value: object) -> str | None:
+    return str(value) if value else None
+
+
 def _from_json(device: dict[str, Any]) -> Firmware:
     state, changed = device.get("UpdateState"), device.get("Modified")
     return Firmware(
         name=str(device.get("Name") or "a device"),
-        id=str(device.get("DeviceId") or "") or None,
-        guid=next(iter(device.get("Guid", ())), None),
-        version=device.get("Version"),
-        new_version=next((release.get("Version") for release in device.get("Releases", ())), None),
+        id=_text(device.get("DeviceId")),
+        guid=_text(next(iter(device.get("Guid", ())), None)),
+        version=_text(device.get("Version")),
+        new_version=next((_text(release.get("Version")) for release in device.get("Releases", ())), None),
         state=_STATES[state] if state else None,
-        error=device.get("UpdateError"),
+        error=_text(device.get("UpdateError")),
         date=datetime.fromtimestamp(changed, timezone.utc).strftime("%Y-%m-%d %H:%M:%S") if changed else None,
     )
 

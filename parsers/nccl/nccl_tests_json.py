@@ -32,7 +32,7 @@ def _run(report: dict[str, Any]) -> NcclRun:
     name = results[0].get("experiment_name") if results else None
     return NcclRun(
         collective=re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower() if name else None,
-        planned_bytes=int(config.get("maximum_bytes", 0)) or None,
+        planned_bytes=_size(config.get("maximum_bytes", 0)) or None,
         ranks=tuple(
             Rank(int(device["rank"]), str(device["hostname"]), int(device["device"]), str(device["device_info"]))
             for device in config.get("devices", ())
@@ -54,7 +54,13 @@ def _row(result: dict[str, Any]) -> Row:
         Timing(_number(h.get("time")), _number(h["alg_bw"]), _number(h["bus_bw"]), _number(h["nwrong"]), None)
         for h in halves
     )
-    return Row(int(result["size"]), str(result["type"]), timings, json.dumps(result)[:300])
+    return Row(_size(result["size"]), str(result["type"]), timings, json.dumps(result)[:300])
+
+
+def _size(value: Any) -> int:
+    if not 0 <= value < 2**64:
+        raise ValueError("not a size_t")
+    return int(value)
 
 
 def _number(value: Any) -> float | None:

@@ -61,9 +61,12 @@ def by_folder(files: Mapping[str, str], parent: str) -> dict[str, dict[str, str]
 def integer(text: str | None, base: int = 10) -> int | None:
     """None where the file is missing or holds no number."""
     try:
-        return int(text, base) if text else None
+        number = int(text, base) if text else None
     except ValueError:
         return None
+    if number and number.bit_length() > 128:
+        raise ParseError("a number is larger than any counter or register")
+    return number
 
 
 def uevent(text: str | None) -> dict[str, str]:

@@ -102,12 +102,12 @@ def write_shards(folder, recording, evidence, expect):
 @settings(max_examples=settings().max_examples // 2, phases=[Phase.generate])
 @given(data=st.data())
 def test_less_evidence_is_never_greener(recording, data):
-    fault = data.draw(st.sampled_from(sorted(FAULTS)), "fault")
+    fault = data.draw(st.sampled_from(sorted(FAULTS)), label="fault")
     host = fault.replace("_", "-")
     own = recording.evidence[host]
 
     def some(label, items, most):
-        return data.draw(st.sets(st.sampled_from(sorted(items)), max_size=most), label)
+        return data.draw(st.sets(st.sampled_from(sorted(items)), max_size=most), label=label)
 
     behind_the_fault = {probe.name for probe in find_check(FAULTS[fault]).probes}
     own = without_devices(own, some("devices", ["gpus", "switches", "adapters"], 3))
@@ -122,7 +122,7 @@ def test_less_evidence_is_never_greener(recording, data):
         shards = write_shards(
             Path(scratch), recording, evidence, lambda t: {k: v for k, v in t.expect.items() if k not in keys}
         )
-        kept = data.draw(st.sampled_from([shards, shards, shards, shards[1:], shards[:2], shards[2:]]), "shards")
+        kept = data.draw(st.sampled_from([shards, shards, shards, shards[1:], shards[:2], shards[2:]]), label="shards")
         done = seatrial("replay", *kept, "-o", joined := Path(scratch, "joined"))
         results, campaign = Results(joined), Campaign([joined])
         decision = results.summary.decide()

@@ -11,7 +11,7 @@ from seatrial.run.catalogue import built_in_checks
 from seatrial.run.collect import fact_names
 from seatrial.run.folder import RunFolder
 from tests.helpers.damage import damaged
-from tests.lab import Lab, fleet
+from tests.lab import Lab, clouds, fleet
 
 CHECKS = [check for check in built_in_checks().values() if not check.loads]
 PROBES = sorted({probe.name for check in CHECKS for probe in check.probes})
@@ -26,12 +26,22 @@ CORRUPTIONS = {
 FREE_TEXT = {"kernel_error_listing", "docker_journal"}
 
 
-@pytest.fixture(scope="module", params=["hgx-h100", "dgx-spark"])
-def healthy(request):
+def recorded(machines):
     """A target and its evidence."""
-    with Lab(fleet(1, request.param, rails=2)) as lab:
+    with Lab(machines) as lab:
         folder = RunFolder(lab.run("--sudo").folder)
         return folder.manifest().targets[0], folder.evidence("node01")
+
+
+@pytest.fixture(scope="module", params=["hgx-h100", "dgx-spark"])
+def healthy(request):
+    return recorded(fleet(1, request.param, rails=2))
+
+
+@pytest.fixture(scope="module", params=[clouds.aws, clouds.azure, clouds.gb300])
+def unusual(request):
+    """These have EFA, partitions and IMEX."""
+    return recorded([request.param("node01", 1)])
 
 
 @pytest.mark.parametrize("how", CORRUPTIONS)
@@ -55,7 +65,17 @@ def test_no_check_passes_or_fails_on_a_corrupt_probe(healthy, how):
 @given(data=st.data())
 def test_any_text_from_any_probe_gives_a_result_or_a_clean_parse_error(healthy, data):
     """This reaches the parsers that no kind of `inspect` has."""
-    target, intact = healthy
+    judge_damaged(*healthy, data)
+
+
+@pytest.mark.slow
+@settings(max_examples=5 * settings().max_examples)
+@given(data=st.data())
+def test_any_text_from_a_cloud_host_or_a_tray_gives_a_result_or_a_clean_parse_error(unusual, data):
+    judge_damaged(*unusual, data)
+
+
+def judge_damaged(target, intact, data):
     name = data.draw(st.sampled_from([name for name, found in intact.probes.items() if not found.not_run]))
     text = data.draw(st.text() | damaged([intact.probes[name].stdout]))
     evidence = replace(intact, probes={**intact.probes, name: replace(intact.probes[name], stdout=text)})

@@ -7,10 +7,16 @@ import lzma
 import os
 import tarfile
 import zipfile
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
+from hypothesis import given
 
-from seatrial.run.inspection import files
+from seatrial.core.errors import UsageError
+from seatrial.run.inspection import files, split
+from seatrial.tools.triage import files as job_files
+from tests.helpers.damage import damaged_bytes, fewer
 from tests.helpers.made_up import seatrial
 from tests.helpers.saved_output import BOOT, LSPCI, XID, bug_report, inspected, messages, write
 
@@ -102,3 +108,16 @@ def test_nothing_is_written_and_no_link_or_pipe_is_opened(tmp_path):
 
 def test_an_empty_folder_is_no_pass(tmp_path):
     assert inspected(tmp_path)[0]["status"] == "unknown"
+
+
+SOS = tar(**{"sosreport-a/hostname": "a\n", "sosreport-a/sos_commands/kernel/dmesg": BOOT, "sosreport-a/etc/x": "x\n"})
+
+
+@fewer
+@given(damaged_bytes([SOS, *(pack(bug_report()) for pack in PACKERS.values())]))
+def test_any_damage_gives_sections_or_a_clear_error_in_inspect_and_triage(data):
+    Path("sent").write_bytes(data)
+    with suppress(UsageError):
+        assert all(section.file.startswith("sent") for section in split(files.read_files("sent")))
+    with suppress(UsageError):
+        assert job_files.read_files(["sent"]).logs.attempts

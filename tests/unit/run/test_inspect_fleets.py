@@ -1,10 +1,24 @@
 """Several hosts' output is a fleet: peers are compared, silent hosts are named, and expectations apply."""
 
 import pytest
+from hypothesis import given
 
+from seatrial.run.inspection import inspect_text
+from tests.helpers.damage import assert_no_internal_error, damaged, fewer
 from tests.helpers.made_up import seatrial
 from tests.helpers.needs import GOLDEN
-from tests.helpers.saved_output import BOOT, bug_report, gpu_csv, inspected, labelled, messages, statuses, write
+from tests.helpers.saved_output import (
+    BOOT,
+    LSPCI,
+    XID,
+    bug_report,
+    gpu_csv,
+    inspected,
+    labelled,
+    messages,
+    statuses,
+    write,
+)
 
 RULE = "-" * 15
 GOOD = dict.fromkeys(["n1", "n2", "n3"], gpu_csv())
@@ -131,3 +145,16 @@ def test_a_heading_of_countless_hosts_is_refused(tmp_path):
     printed = seatrial("inspect", *write(tmp_path, {"out": f"{RULE}\nn[1-20001] (20001)\n{RULE}\n{gpu_csv()}"}))
     assert printed.exit_code == 2
     assert "out: it names more than 20000 hosts" in printed.output
+
+
+TRANSCRIPTS = [
+    *(layout(GOOD | {"n4": gpu_csv(7)}) for layout in LAYOUTS.values()),
+    f"ops@n1:~$ lspci\n{LSPCI}[root@n2 tmp]# dmesg\n{XID}+ nvidia-smi\n{gpu_csv()}",
+    bug_report(more=f"  journalctl -b -1:\nMar 01 10:00:00 gpu01 kernel: {XID[15:]}"),
+]
+
+
+@fewer
+@given(damaged(TRANSCRIPTS))
+def test_any_damage_to_a_transcript_gives_a_result(text):
+    assert_no_internal_error(inspect_text(text).results)

@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from seatrial.core.errors import ParseError
 from seatrial.core.gpu import Gpu
@@ -14,6 +16,7 @@ from seatrial.load.stress.launch import Launcher
 from seatrial.load.training import schedule
 from seatrial.parsers import training
 from tests.helpers.collectives import node
+from tests.helpers.damage import assert_no_internal_error, fewer, with_damage
 from tests.helpers.hosts import Host, assert_result, judge_hosts
 from tests.helpers.pairs import RecordingSession, names
 
@@ -74,8 +77,8 @@ class Cluster:
 
     def judged(self, trials):
         gpus = [Gpu(index=n, pci_address=f"0000:1{n}:00.0", serial=f"165{n}") for n in range(self.gpus)]
-        given = {"training_gpus": [Device(f"GPU-{gpu.index}", gpu) for gpu in gpus]}
-        hosts = [Host(name=host, given=given) for host in self.hosts]
+        known = {"training_gpus": [Device(f"GPU-{gpu.index}", gpu) for gpu in gpus]}
+        hosts = [Host(name=host, given=known) for host in self.hosts]
         return dict(zip(self.hosts, judge_hosts("fabric.training", *hosts, trials=trials), strict=True))
 
     def groups(self, number):
@@ -281,3 +284,20 @@ def test_with_any_trial_lost_a_corrupting_host_is_never_passed_on_its_wrong_resu
 def test_a_damaged_line_is_a_parse_error():
     with pytest.raises(ParseError, match="damaged"):
         training.parse(f'{training.MARK}{{"gradients": []}}')
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    cluster = Cluster(3, flip=on("n02", 1))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        cluster.run(monkeypatch)
+    return cluster
+
+
+@fewer
+@given(data=st.data())
+def test_any_damage_to_a_hosts_output_gives_a_result(recorded, data):
+    trials = list(recorded.trials)
+    at = data.draw(st.integers(0, len(trials) - 1))
+    trials[at] = with_damage(trials[at], data)
+    assert_no_internal_error(recorded.judged(trials).values())
