@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -45,6 +45,30 @@ class Group:
 
 
 @dataclass
+class Course:
+    """The last line of each kind that shows how far one file's job has come."""
+
+    launch: Event | None = None
+    progress: Event | None = None
+    #: It says that the work is done.
+    finish: Event | None = None
+    progress_before_finish: Event | None = None
+    #: A benchmark's result.
+    result: Event | None = None
+    #: It is no error that we know, but a good job would not end with it.
+    doubt: Event | None = None
+    #: A line near the end that is logged as an error, whatever it says.
+    alarm: Event | None = None
+    #: A traceback whose exception has not come.
+    open_traceback: Event | None = None
+    #: The number of the last line that is more than a process closing down.
+    last_line: int = 0
+
+    def is_after_launch(self, event: Event | None) -> bool:
+        return bool(event and not (self.launch and self.launch.line > event.line))
+
+
+@dataclass
 class JobLog:
     """One attempt of a job. A requeued job appends its next attempt to the same file."""
 
@@ -58,14 +82,7 @@ class JobLog:
     progress: Counter[str] = field(default_factory=Counter)
     #: The last two lines of progress.
     latest_progress: list[Event] = field(default_factory=list)
-    #: The last line that says the work is done.
-    finish: Event | None = None
-    #: The last line that shows a good end only if little follows it, such as a benchmark's result.
-    last_words: Event | None = None
-    #: The last line that is no error that we know, but that a good job would not end with.
-    doubt: Event | None = None
-    #: A traceback whose exception has not come.
-    open_traceback: Event | None = None
+    courses: dict[str, Course] = field(default_factory=lambda: defaultdict(Course))
     #: The log shows the job starting, so it is no excerpt from the middle.
     has_start: bool = False
     #: The log has more distinct errors than are kept.

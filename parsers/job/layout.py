@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from seatrial.parsers.job.writers import Writer, host_name
 
@@ -15,6 +16,14 @@ _USUAL_RANKS_PER_HOST = 8
 
 def is_address(name: str) -> bool:
     return ":" in name or bool(re.fullmatch(r"[\d.]+", name))
+
+
+class Extent(NamedTuple):
+    """How much a layout held at some time."""
+
+    world_size: int
+    communicator_size: int
+    table_sizes: tuple[int, ...]
 
 
 @dataclass
@@ -31,6 +40,10 @@ class Layout:
     has_agents: bool = False
     #: Something shows that each of srun's tasks is one rank, unless it is an agent.
     has_task_per_rank: bool = False
+    #: mpirun starts the ranks, so srun's tasks may be its daemons.
+    has_mpi: bool = False
+    #: Something was launched after work had been done, so a rank may have run on two hosts.
+    is_relaunched: bool = False
     #: By file, the other ends of its failed connections.
     _peers: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     _all_own_names: dict[str, None] = field(default_factory=dict)
@@ -39,6 +52,8 @@ class Layout:
     _own_names: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
     _task_names: dict[str, int] = field(default_factory=dict)
     _rank_hosts: dict[int, str] = field(default_factory=dict)
+    _latest_rank_hosts: dict[int, str] = field(default_factory=dict)
+    _mpi_hosts: dict[int, str] = field(default_factory=dict)
     _process_ranks: dict[tuple[str | None, int | None], int] = field(default_factory=dict)
     #: The processes of the largest communicator, by rank. None where two communicators of that size disagree.
     _members: dict[int, Writer | None] = field(default_factory=dict)
@@ -51,9 +66,28 @@ class Layout:
     _local_ranks: dict[int, int] = field(default_factory=dict)
     _has_remote_workers: bool = False
 
+    def _placements(self) -> tuple[dict[Any, Any], ...]:
+        ranks = (self._rank_hosts, self._latest_rank_hosts, self._mpi_hosts, self._members, self._process_ranks)
+        return (*ranks, self.task_hosts, self._task_names)
+
+    def extent(self) -> Extent:
+        return Extent(self.world_size, self._communicator_size, tuple(map(len, self._placements())))
+
+    def forget_since(self, extent: Extent) -> None:
+        """Forget where ranks and tasks ran. Hosts keep their names and addresses."""
+        for table, size in zip(self._placements(), extent.table_sizes, strict=True):
+            while len(table) > size:
+                table.popitem()
+        self.world_size = extent.world_size
+        if self._communicator_size != extent.communicator_size:
+            self._communicator_size, self._members, self._process_ranks = 0, {}, {}
+
     def note_writer(self, writer: Writer, file: str) -> None:
+        if writer.mpi_rank is not None:
+            self.note_mpi_rank(writer.mpi_rank, writer.host)
+            self.has_agents |= writer.rank != writer.mpi_rank
         if writer.rank is not None:
-            self.note_rank(writer.rank, writer.host)
+            self.note_rank(writer.rank, None if writer.rank == writer.mpi_rank else writer.host)
         if writer.address and writer.host:
             self._has_remote_workers = True
             if writer.address != writer.host:
@@ -63,6 +97,11 @@ class Layout:
             if writer.task is not None:
                 self._task_names.setdefault(writer.host, writer.task)
                 self.task_hosts.setdefault(writer.task, writer.host)
+
+    def note_mpi_rank(self, rank: int | None, host: str | None) -> None:
+        self.has_mpi = True
+        if host and rank is not None and rank < MAX_RANKS:
+            self._mpi_hosts.setdefault(rank, host)
 
     def note_tasks(self, tasks: list[int], host: str) -> None:
         self.task_hosts |= dict.fromkeys(tasks, host)
@@ -78,6 +117,7 @@ class Layout:
             self.note_size(rank + 1)
             if host:
                 self._rank_hosts.setdefault(rank, host)
+                self._latest_rank_hosts[rank] = host
 
     def note_size(self, size: int) -> None:
         if self.world_size < size <= MAX_RANKS:
@@ -139,8 +179,9 @@ class Layout:
         if host in self.scheduler_hosts or is_address(host):
             return host
         short = host.partition(".")[0]
-        if short in self.scheduler_hosts or short in self._all_own_names:
-            return short
+        for known in (self.scheduler_hosts, self._all_own_names):
+            if name := next((name for name in (short.lower(), short, short.upper()) if name in known), None):
+                return name
         return self.task_hosts.get(self._task_names.get(host, -1), host)
 
     def hosts(self) -> list[str]:
@@ -152,10 +193,15 @@ class Layout:
         addresses = sum(map(is_address, hosts))
         return max(scheduled, addresses, len(hosts) - scheduled - addresses)
 
+    def _stated_rank(self, writer: Writer) -> int | None:
+        """Where mpirun starts torchrun, its prefix counts agents."""
+        return None if self.has_agents and writer.rank == writer.mpi_rank else writer.rank
+
     def rank_of(self, writer: Writer) -> int | None:
-        if writer.rank is None and writer.pid is not None and self._has_world:
+        rank = self._stated_rank(writer)
+        if rank is None and writer.pid is not None and self._has_world:
             return self._process_ranks.get((writer.host, writer.pid))
-        return writer.rank
+        return rank
 
     def _member(self, rank: int | None) -> Writer | None:
         return self._members.get(rank) if rank is not None and self._has_world else None
@@ -163,13 +209,13 @@ class Layout:
     def host_of_rank(self, rank: int) -> str | None:
         member = self._member(rank)
         host = self._rank_hosts.get(rank) or (member.host if member else None)
-        if not host and self.has_task_per_rank and not self.has_agents:
-            host = self.task_hosts.get(rank)
+        if not host and not self.has_agents:
+            host = self._mpi_hosts.get(rank) or (self.task_hosts.get(rank) if self.has_task_per_rank else None)
         return host and self.name(host)
 
     def gpu_of(self, writer: Writer) -> int | None:
         """CUDA's index, as NCCL prints it."""
-        member = self._member(writer.rank)
+        member = self._member(self._stated_rank(writer))
         return member.gpu if member and writer.gpu is None else writer.gpu
 
     def local_rank_of(self, writer: Writer) -> int | None:
@@ -178,7 +224,10 @@ class Layout:
     def host_of(self, writer: Writer, file: str | None) -> str | None:
         if writer.host:
             return self.name(writer.host)
-        if writer.rank is not None and (host := self.host_of_rank(writer.rank)):
+        if writer.mpi_rank in self._mpi_hosts:
+            return self.name(self._mpi_hosts[writer.mpi_rank])
+        rank = self._stated_rank(writer)
+        if rank is not None and (host := self.host_of_rank(rank)):
             return host
         if writer.task in self.task_hosts:
             return self.name(self.task_hosts[writer.task])
@@ -188,11 +237,19 @@ class Layout:
         """As `host_of`, without the guesses that could drain a healthy host."""
         if writer.may_be_group_rank and (writer.rank or 0) < self._group_size and self.host_count() > 1:
             writer = writer._replace(rank=None)
+        if self.is_relaunched and writer.rank is not None and self._has_moved(writer.rank):
+            writer = writer._replace(rank=None, mpi_rank=None, task=None)
         if host := self.host_of(writer, file=None):
             return host
         host = self.host_of(writer, file)
         is_introduced = not self._introduced.isdisjoint(self._own_names.get(file, ()))
         return host if is_introduced and set(self.scheduler_hosts) <= {host} else None
+
+    def _has_moved(self, rank: int) -> bool:
+        member = self._member(rank)
+        hosts = (self._rank_hosts.get(rank), self._latest_rank_hosts.get(rank), member.host if member else None)
+        is_disputed = rank in self._members and self._members[rank] is None
+        return is_disputed or len({self.name(host) for host in hosts if host}) > 1
 
     def _only_host(self, writer: Writer, file: str) -> str | None:
         """The host of a file that nothing but one host wrote to, if the writer can be one of its ranks."""

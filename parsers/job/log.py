@@ -8,9 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
-from itertools import compress, count, islice
+from itertools import compress, count, islice, takewhile
 from typing import NamedTuple
 
+from seatrial.core.regex import regex
 from seatrial.parsers import tables
 from seatrial.parsers.job.events import Event, Group, JobLog
 from seatrial.parsers.job.messages import EXCEPTION_WORDS, QUOTE_BYTES, Candidates, Job, MessageReader
@@ -18,10 +19,20 @@ from seatrial.parsers.job.phrases import Phrase, PhraseTable, whole_lines, words
 
 # The escape character: itself, and as JSON, `cat -v`, rsyslog and browsers write it.
 _ESCAPES = (b"\x1b", b"\\u001b", b"^[", b"#033", "\u241b".encode())
-_COLOURS = re.compile(b"(?:" + b"|".join(map(re.escape, _ESCAPES)) + rb")\[[0-9;?]{0,32}[A-Za-z]")
+_COLOURS = regex(b"(?:" + b"|".join(map(re.escape, _ESCAPES)) + rb")\[[0-9;?]{0,32}[A-Za-z]")
 # `loss = self.training_step(batch)` in a traceback has the words of a line of progress, and no measurement.
-_MEASUREMENT = re.compile(rb"(?<![\w/.-])\d+\.\d|\bnan\b", re.IGNORECASE)
-_PROGRESS_BYTES, _MAX_REPEATED_SHAPES = 1500, 2000
+_MEASUREMENT = regex(rb"(?<![\w/.-])\d+\.\d|\bnan\b", re.IGNORECASE)
+_STEP = regex(r"\b(?:global_)?(?:step|iter|iteration)[\s:=#'\"(\[]{0,12}(\d{1,12})", re.IGNORECASE)
+_EPOCH = regex(r"\bepoch\W{0,4}(\d{1,9})", re.IGNORECASE)
+# Good jobs print PMIx's and UCX's errors.
+_ALARM = regex(
+    rb"(?<!PMIX )(?<!UCX  )\b(?:ERROR|CRITICAL|FATAL)\b(?![=_])|(?:^|[:\]] )Error: |srun: error|\b[Jj]ob failed"
+    rb"|\b[Ee]xit (?:code|status):? [1-9]|(?:^|: )(?:Segmentation fault|Aborted|Terminated|Bus error)\s{0,9}$"
+)
+_ALARM_LINES = 60
+# What follows a benchmark's result: lines with only a launcher's prefix, and its teardown.
+_CLOSING = regex(rb"(?:^|#|>:|\d[:\]])\s{0,200}$|Collective test concluded|END TIME")
+_PROGRESS_BYTES, _MAX_REPEATED_SHAPES, _TAIL_BYTES = 1500, 2000, 2**18
 #: After this many lines with the same words and no new writer, more of them are only counted.
 _FLOOD_LINES = 20_000
 
@@ -47,12 +58,22 @@ def position_in(progress: Event) -> tuple[int, int] | None:
     return (int(found["done"]), int(found["total"])) if found else None
 
 
+def step_in(progress: Event | None) -> int | None:
+    """The step that a line of progress reports, or else its epoch."""
+    found = progress and (_STEP.search(progress.text) or _EPOCH.search(progress.text))
+    return int(found[1]) if found else None
+
+
 def _reports_progress(line: bytes, phrases: list[Phrase]) -> bool:
     """A longer line is a dump of the job's settings."""
     line = line.rstrip().rpartition(b"\r")[2]
     if len(line) > _PROGRESS_BYTES or b'File "' in line or not (_MEASUREMENT.search(line) or b" HTTP/" in line):
         return False
     return any(phrase.has_words_in(line) for phrase in phrases)
+
+
+def _is_closing(line: bytes) -> bool:
+    return b"NCCL INFO" in line or bool(_CLOSING.search(line[-QUOTE_BYTES:]))
 
 
 class _Repeats(NamedTuple):
@@ -74,6 +95,8 @@ class LogReader:
         file = _FileReader(self._errors, self._job, name)
         for lines in whole_lines(chunks):
             block = lines if b"\n" in lines else lines.replace(b"\r", b"\n")
+            if b"\xa0" in block:  # Browsers and chat programs make spaces non-breaking.
+                block = block.replace("\xa0".encode(), b" ")
             file.read(_COLOURS.sub(b"", block) if any(escape in block for escape in _ESCAPES) else block)
 
 
@@ -101,8 +124,25 @@ class _FileReader:
             self._messages.read(self._lines_read + at + 1, lines[at], lines[at + 1 : at + 3], relevant[shapes[at]])
             self._note_repeat(shapes[at], is_new=self._job.events_kept > kept)
         self._note_progress(lines, is_progress, done, len(shapes))
+        self._note_tail(block, len(shapes), is_progress)
         self._lines_read += len(shapes) - 1
         self._messages.log.files[self._name] = self._lines_read
+
+    def _note_tail(self, block: bytes, lines: int, is_progress: bytes) -> None:
+        """Any block may be the file's last."""
+        course = self._messages.course
+        tail = block[-_TAIL_BYTES:].split(b"\n")[::-1]
+        closing = sum(1 for _ in takewhile(_is_closing, tail))
+        if closing < lines:
+            course.last_line = self._lines_read + lines - closing
+        for back, line in enumerate(tail[:_ALARM_LINES]):
+            if _ALARM.search(line[:QUOTE_BYTES]):
+                progress = self._messages.log.progress[self._name] - is_progress.count(1, lines - back)
+                text = line[:QUOTE_BYTES].decode(errors="replace").strip()
+                course.alarm = Event(
+                    self._name, self._lines_read + lines - back, text, self._messages.default, {}, progress
+                )
+                break
 
     def _note_repeat(self, shape: bytes, is_new: bool) -> None:
         if len(self._repeats) > _MAX_REPEATED_SHAPES:
@@ -150,3 +190,4 @@ class _FileReader:
                     self._name, self._lines_read + at + 1, text, self._messages.default, {}, log.progress[self._name]
                 )
                 log.latest_progress = [*log.latest_progress[-1:], event]
+                self._messages.course.progress = event

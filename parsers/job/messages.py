@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from seatrial.parsers.job.events import EXCEPTION, Event, Group, JobLog
+from seatrial.core.regex import regex
+from seatrial.parsers.job.events import EXCEPTION, Course, Event, Group, JobLog
 from seatrial.parsers.job.fields import ending_of, for_each_host, numbers_in
 from seatrial.parsers.job.layout import MAX_RANKS
 from seatrial.parsers.job.phrases import Phrase, fields_of, words_of
@@ -19,25 +20,27 @@ from seatrial.parsers.job.writers import Writer, host_name, writer_of, writer_of
 _ENDINGS = (
     b"error errors exception exceptions dynamo.exc interrupt stopiteration expired notfound failure socket.timeout"
 )
-EXCEPTION_WORDS = re.compile(b"(?:%s)(?: |$)" % b"|".join(map(words_of, _ENDINGS.split())))
-_EXCEPTION = re.compile(
+EXCEPTION_WORDS = regex(b"(?:%s)(?: |$)" % b"|".join(map(words_of, _ENDINGS.split())))
+_EXCEPTION = regex(
     rb"(?<![\w./(`'\"])(?<!::)(?:[A-Za-z_]\w{0,60}\.){0,12}"
     rb"(?P<type>_?[A-Z]\w{0,60}(?:Error|Exception|Expired|NotFound|Failure)|Exception|StopIteration|KeyboardInterrupt"
     rb"|(?:(?<=\.errors\.)|(?<=\.exceptions\.)|(?<=\.exc\.))[A-Z]\w{0,60}(?<!Warning)|socket\.(?:timeout|gaierror))"
     rb"(?:: (?P<text>.{0,120})|:?\s{0,200}$)"
 )
 # A traceback quotes source code, and `set -x` the job's script. Both may hold the text of an error that never happened.
-_SOURCE_CODE = re.compile(r"(?:^|[\]:)] ?)(?:\s{2,}(?:raise|except|if|elif|assert|print|return|class|from)\b|\++ \w)")
-_QUIET_LEVEL = re.compile(r"\b(?:WARNING|INFO|DEBUG)\b|Warning: |\bW\d{4} \d\d:")
-_LOUD_LEVEL = re.compile(r"\b(?:ERROR|CRITICAL|FATAL|NCCL WARN)\b|\[[EF]\d")
+_SOURCE_CODE = regex(r"(?:^|[\]:)] ?)(?:\s{2,}(?:raise|except|if|elif|assert|print|return|class|from)\b|\++ \w)")
+_QUIET_LEVEL = regex(r"\b(?:WARNING|INFO|DEBUG)\b|Warning: |\bW\d{4} \d\d:")
+_LOUD_LEVEL = regex(r"\b(?:ERROR|CRITICAL|FATAL|NCCL WARN)\b|\[[EF]\d")
 # "Exited before training completed", "Epoch 1 training complete" and "Training completed: 45%" are no good end.
-_QUALIFIED = re.compile(
-    r"\b(?:before|until|once|when|if|not|never|will|wait(?:ing)?|(?:epoch|fold|stage|phase|trial) \d+)\b[^.|\]]*$",
+_QUALIFIED = regex(
+    r"\b(?:before|until|once|when|if|not|never|will|wait(?:ing)?|tokenizer|warm-?up"
+    r"|(?:epoch|fold|stage|phase|trial) \d+)\b[^.|\]]*$",
     re.IGNORECASE,
 )
-_PART_DONE = re.compile(rb"(?:completed?|finished|done)\W{1,3}(?:\d\d?(?:\.\d+)? ?%|(?:for )?epoch \d)", re.IGNORECASE)
-_VARIABLE = re.compile(r"0x[0-9a-f]+|\d+|'[^']*'|\S*/\S*")
+_PART_DONE = regex(rb"(?:completed?|finished|done)\W{1,3}(?:\d\d?(?:\.\d+)? ?%|(?:for )?epoch \d)", re.IGNORECASE)
+_VARIABLE = regex(r"0x[0-9a-f]+|\d+|'[^']*'|\S*/\S*")
 _MAX_GROUPS, _MAX_EVENTS, _QUOTES_PER_GROUP, QUOTE_BYTES = 2000, 400_000, 64, 600
+_FATAL_SIGNALS = ("4", "6", "7", "8", "9", "11", "15")
 _MATCHES_PER_LINE, _MAX_TASKS_PER_HOST = 256, 1024
 #: Of a longer line, this much is read at each end.
 _END_BYTES = 2**16
@@ -66,7 +69,7 @@ class MessageReader:
         self._job, self._name, self.default = job, name, writer_of_file(name)
         self._attempt, self.log = 0, job.attempts[0]
         self._has_ended = False
-        #: What an earlier line said of the process that the next one continues with, by srun's task.
+        #: What an earlier line said of the process that the next one continues with, by the launcher's task.
         self._pending: dict[int | None, dict[str, str]] = defaultdict(dict)
         self._agent_workers: dict[str, set[str]] = defaultdict(set)
         self._worker_agents: dict[str, str] = {}
@@ -81,6 +84,11 @@ class MessageReader:
         self._next_lines: Sequence[bytes] = ()
         self.log.files[name] = 0
         self.log.layout.note_writer(self.default, name)
+        self._before_file = self.log.layout.extent()
+
+    @property
+    def course(self) -> Course:
+        return self.log.courses[self._name]
 
     def read(self, number: int, line: bytes, next_lines: Sequence[bytes], candidates: Candidates) -> None:
         self._number, self._next_lines, self.latest_group = number, next_lines, None
@@ -104,6 +112,7 @@ class MessageReader:
         noted = set()
         for phrase in candidates.facts:
             is_known = phrase.name in noted or (phrase.name == "exit" and "task_exit" in noted)
+            is_known = is_known or (phrase.name == "start" and self._is_starting())
             for fields, start in () if is_known else self._matches(phrase, lowered):
                 noted.add(phrase.name)
                 self._note_fact(phrase.name, fields, start)
@@ -117,6 +126,12 @@ class MessageReader:
             detail = (found["text"] or b"").decode(errors="replace").strip()
             summary = found["type"].decode() + (f": {detail}" if detail else "")
             self._note_error(EXCEPTION, _VARIABLE.sub("", summary)[:60], {"summary": summary}, found.start())
+
+    def _is_starting(self) -> bool:
+        """Every rank prints the same first lines, and only the first since any work says something."""
+        course = self.course
+        has_worked = any(map(course.is_after_launch, (course.progress, course.finish, course.result)))
+        return self.log.has_start and course.launch is not None and not (has_worked or self._has_ended)
 
     def _before(self, start: int) -> str:
         """The line up to a message, without the middle of a long one."""
@@ -179,7 +194,7 @@ class MessageReader:
             is_tolerated = True
         if self._relayed and writer in self._relayed and _EXCEPTION.search(self._line):
             writer = Writer(rank=self._relayed.pop(writer))
-        self.log.open_traceback = None
+        self.course.open_traceback = None
         self._has_ended |= name in self._job.final
         self._add(self.log.errors, (name, detail or fields.get("code", ""), is_tolerated), writer, fields, start)
 
@@ -192,6 +207,8 @@ class MessageReader:
     def _note_fact(self, name: str, fields: dict[str, str], start: int) -> None:
         if name == "start" and self._has_ended:
             self._start_attempt()
+        if name in ("start", "launch", "nccl_tests_end"):
+            self._note_new_program(name)
         layout = self.log.layout
         if name == "member":
             layout.note_communicator(int(fields["size"]))
@@ -215,40 +232,44 @@ class MessageReader:
         else:
             self._note_course(name, writer, before, fields, start)
 
+    def _note_new_program(self, name: str) -> None:
+        """Its ranks may be on other hosts than the last one's."""
+        layout, course = self.log.layout, self.course
+        layout.is_relaunched |= bool(course.progress)
+        if name == "nccl_tests_end" or any(map(course.is_after_launch, (course.finish, course.result))):
+            layout.forget_since(self._before_file)
+
     def _note_course(self, name: str, writer: Writer, before: str, fields: dict[str, str], start: int) -> None:
         """A line that shows how far the job has come, or that introduces an exception."""
-        log = self.log
-        if name == "start":
-            log.has_start = True
-        elif name == "remote_exception":
+        self.log.has_start |= name == "start"
+        if name == "remote_exception":
             self._remote_host = host_name(fields["address"])
         elif name == "relayed_exception" and len(self._relayed) < MAX_RANKS:
             self._relayed[writer] = int(fields["twin"])
         elif name == "ignored_exception" and len(self._ignoring) < MAX_RANKS:
             self._ignoring.add(writer)
-        elif name not in ("finish", "last_words", "launch", "doubt", "traceback"):
+        elif name not in ("finish", "result", "start", "launch", "doubt", "traceback"):
             self._note_process(name, writer, fields, start)
         elif not _SOURCE_CODE.search(before):
             self._note_ending(name, before, self._event(writer, fields, start))
 
     def _note_ending(self, name: str, before: str, event: Event) -> None:
         """A line that shows a good end, or that takes it back."""
-        log = self.log
+        course = self.course
         if name == "finish" and not (_QUALIFIED.search(before) or _PART_DONE.search(self._line)):
-            log.finish = event
-        elif name == "last_words":
-            log.last_words = event
+            course.finish, course.progress_before_finish = event, course.progress
+        elif name == "result":
+            course.result = event
         elif name == "doubt":
-            log.doubt = event
+            course.doubt = event
         elif name == "traceback" and event.writer not in self._ignoring:
-            log.open_traceback = event
-        elif name == "launch":
-            ends = (log.finish, log.last_words)
-            log.finish, log.last_words = (None if end and end.file == self._name else end for end in ends)
+            course.open_traceback = event
+        elif name in ("start", "launch"):
+            course.launch = event
 
     def _note_process(self, name: str, writer: Writer, fields: dict[str, str], start: int) -> None:
         """A launcher's report of a process, which may take several lines."""
-        layout, pending = self.log.layout, self._pending[writer.task]
+        layout, pending = self.log.layout, self._pending[writer.mpi_rank or writer.task]
         layout.has_agents |= name.startswith("agent") or "local" in fields
         if name in ("agent_stops_worker", "agent_lost_worker") and len(self._worker_agents) < MAX_RANKS:
             self._agent_workers[fields["count"]].add(fields["pid"])
@@ -270,9 +291,15 @@ class MessageReader:
             self._note_exit("srun", ending_of(fields["status"]), writer, fields, start)
         elif name in ("mpi_exit", "hydra_signal") and "launcher" in self._pending[None]:
             process = self._pending.pop(None)
-            is_signal = name == "hydra_signal"
-            self._note_exit("mpirun", ending_of(fields["status"], is_signal), self._writer("", process), fields, start)
+            # MPICH's "exit code" is a wait status: 9 is SIGKILL, and 139 SIGSEGV with a core file.
+            is_status = process["launcher"] == "hydra_process" and "rank" not in process
+            is_signal = name == "hydra_signal" or (is_status and fields["status"].strip() in _FATAL_SIGNALS)
+            writer = self._writer("", process)
+            layout.note_mpi_rank(writer.rank, writer.host)
+            self._note_exit("mpirun", ending_of(fields["status"], is_signal), writer, fields, start)
         elif name == "signal":
+            if writer.host and "rank" in fields:
+                layout.note_mpi_rank(writer.rank, writer.host)
             self._note_exit("launcher", ending_of(fields.get("status", "0"), True), writer, fields, start)
         elif name == "exit":
             self._note_exit("launcher", ending_of(fields["status"]), writer, fields, start)
@@ -284,3 +311,4 @@ class MessageReader:
             attempts.append(JobLog())
         self.log = attempts[self._attempt]
         self.log.files[self._name] = self._number
+        self._before_file = self.log.layout.extent()

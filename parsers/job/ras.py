@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from seatrial.core.errors import ParseError
+from seatrial.core.regex import regex
+from seatrial.parsers.job.writers import without_label
 
-_SIGNATURE = re.compile(
-    r"^Job summary\s+=====|^Communicators\.\.\. \(|^ *#\d+-\d+ \([0-9a-f]{16}\) (?:INCOMPLETE|MISMATCH|ERROR)"
+_SIGNATURE = regex(
+    r"Job summary\s+=====|Communicators\.\.\. \(|#\d+-\d+ \([0-9a-f]{16}\) (?:INCOMPLETE|MISMATCH|ERROR)"
     r"|considered dead \(unreachable via the RAS network\)|Missing communicator data from \d",
-    re.MULTILINE,
 )
-_HEADING = re.compile(r"(?:#\d+-\d+ \((\w+)\) )?(INCOMPLETE|DEAD|ERROR|MISMATCH|TIMEOUT)$")
-_COUNTS = re.compile(r"Communicator ranks have different (\w+) operation counts")
-_SUBJECT = re.compile(r"(?:Rank (?P<rank>\d{1,9})|(?P<many>\d{1,9}) ranks|Process \d+ on node)")
-_OPERATIONS = re.compile(r"launched up to operation (\d{1,20})|not launched any operations")
+_HEADING = regex(r"(?:#\d+-\d+ \((\w+)\) )?(INCOMPLETE|DEAD|ERROR|MISMATCH|TIMEOUT)$")
+_COUNTS = regex(r"Communicator ranks have different (\w+) operation counts")
+_SUBJECT = regex(r"(?:Rank (?P<rank>\d{1,9})|(?P<many>\d{1,9}) ranks|Process \d+ on node)")
+_OPERATIONS = regex(r"launched up to operation (\d{1,20})|not launched any operations")
 _HOST, _GPU = re.compile(r"on node (\S+)"), re.compile(r"GPUs? (\d{1,3})")
 State = Literal["dead", "unresponsive", "error"]
 
@@ -46,7 +47,9 @@ class RasReport:
 
 
 def is_text(text: str) -> bool:
-    return bool(_SIGNATURE.search(text))
+    # Searching a long log for words is many times faster than for the pattern.
+    has_words = any(words in text for words in ("Job summary", "ommunicator", ") ERROR", "RAS network"))
+    return has_words and bool(_SIGNATURE.search(text))
 
 
 def is_json(document: object) -> bool:
@@ -54,10 +57,14 @@ def is_json(document: object) -> bool:
 
 
 def parse_text(text: str) -> RasReport:
+    """Of several reports, the last counts."""
     report = RasReport()
     heading, communicator, collective, last_count = "", "", "", None
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if found := _HEADING.match(line):
+    lines = (without_label(line).strip(" \t\r>") for line in text.split("\n" if "\n" in text else "\r"))
+    for number, line in enumerate(lines, 1):
+        if line == "Job summary":
+            report, heading, collective = RasReport(), "", ""
+        elif found := _HEADING.match(line):
             communicator, heading, collective = found[1] or "", found[2], ""
         elif found := _COUNTS.match(line):
             collective = found[1]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from seatrial.core import scontrol
 from seatrial.core.hostnames import expand
+from seatrial.core.regex import regex
 
 #: A job's name, its paths and its command line may hold any printable character.
 DELIMITER = "\x1f"
@@ -22,8 +23,8 @@ EVENT_FORMAT = "NodeName,TimeStart,State,Reason"
 _ACTIVE = ("RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING")
 #: Until every node has answered, scontrol shows COMPLETING, and only the reason tells how the job ended.
 _STATES_BY_REASON = {"TimeLimit": "TIMEOUT", "NonZeroExitCode": "FAILED", "NodeDown": "NODE_FAIL"}
-_WHOLE_LINE = re.compile(r"(?:^ *| (?=JobName))(JobName|WorkDir|StdOut|StdErr)=(.*)", re.MULTILINE)
-_OUTPUT_OPTION = re.compile(r"(?:--(?:output|error)(?:=|$)|-[oe])(.*)")
+_WHOLE_LINE = regex(r"(?:^ *| (?=JobName))(JobName|WorkDir|StdOut|StdErr)=(.*)", re.MULTILINE)
+_OUTPUT_OPTION = regex(r"(?:--(?:output|error)(?:=|$)|-[oe])(.*)")
 
 
 @dataclass(frozen=True)

@@ -16,18 +16,33 @@ size:
 placement:
   - "# Rank {rank} Group {n} Pid {pid} on {host} device {gpu}"
   - "# Rank {rank} Pid {pid} on {host} device {gpu}"
+  - "MPI startup(): {rank} {pid} {host} {"
   - "(ip={host}, pid={pid}) world_rank={rank},"
 scheduler_host:
   - "NodeName={host}"
   - "STEP * ON {host} CANCELLED AT"
   - "JOB {n} ON {host} CANCELLED AT"
-# torchrun prints this as it starts, on stderr, so a buffer cannot have delayed it.
+# The first lines of a job, which a buffer is unlikely to have delayed.
 start:
   - "Setting OMP_NUM_THREADS environment variable for each process"
   - "NCCL INFO Bootstrap : Using"
-# What ended well before this was an earlier part of the job.
+# What ended well before one of these, or before a `start`, was an earlier job or an earlier part of this one.
 launch:
-  - "Setting OMP_NUM_THREADS environment variable for each process"
+  - "nThread {n} nGpus {n}"
+  - "MPI startup(): Intel(R) MPI Library"
+  - "Starting elastic_operator"
+  - "dist_world_size={n}"
+  - "using world size: {n}"
+  - "Initializing distributed: GLOBAL_RANK"
+  - "Initializing * LLM engine"
+  - Started server process
+  - Running training
+  - Starting training
+  - Start training
+  - Training starts
+  - "{start}START TIME:"
+nccl_tests_end:
+  - "Avg bus bandwidth : {n}"
 
 # JAX numbers its processes as srun does its tasks.
 jax:
@@ -45,6 +60,8 @@ traceback:
 # torchrun's agents, and the three lines of each entry of their summaries.
 agent:
   - "The node '{host}_{n}_{n}' has failed"
+agent_starts:
+  - "Setting OMP_NUM_THREADS environment variable for each process"
 agent_stops_worker:
   - "{count} torch/distributed/elastic/*] Sending process {pid} closing signal"
 agent_lost_worker:
@@ -64,7 +81,9 @@ mpi_process:
   - "Process name: [*@{n},{rank}]"
 mpi_exit:
   - "Exit code: {status}"
+  - "= EXIT STATUS: {status}"
 hydra_process:
+  - "= PID {pid} RUNNING AT *@{host}"
   - "= PID {pid} RUNNING AT {host}"
   - "= RANK {rank} PID {pid} RUNNING AT {host}"
 hydra_signal:
@@ -76,6 +95,7 @@ signal:
   - "noticed that process rank {rank} with PID {n} on node {host} exited on{next}signal {status}"
   - "process {local} terminated with signal {status}"
   - "died with <Signals.{status}:"
+  - "{start}{host}: rank {rank} died from signal {status}"
   - "rank {rank} died from signal {status}"
   - "(first noticed rank {rank}) terminated with signal {status}"
 # `status` is an exit code, negative for a signal.
@@ -83,6 +103,7 @@ exit:
   - "failed (exitcode: {status}) local_rank: {local} (pid: {pid})"
   - "exits with return code = {status}"
   - "process {local} terminated with exit code {status}"
+  - "{start}{host}: rank {rank} exited with code {status}"
   - "rank {rank} exited with code {status}"
   - "pid {pid} died, exit code: {status}"
   - "Child process with PID {pid} terminated with code {status}"
@@ -122,9 +143,8 @@ position:
   - "step {done}/ {total}"
   - "step: {done}/ {total}"
   - "iter {done}/ {total}"
-# A good end only at the end of the log. A job may measure its network, or close a communicator, and then go on.
-last_words:
-  - "- Destroy COMPLETE"
+# A good end only if the benchmark was the whole job. Many jobs measure their network first.
+result:
   - "Out of bounds values : 0 OK"
   - "busbw: {n}"
   - "busbw {n}"

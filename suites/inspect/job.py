@@ -15,10 +15,12 @@ _LAUNCHER = regex(
     r"|\(Ray\w+ pid=\d|\(raylet\b|\(VllmWorker|\(EngineCore|launch\.py:\d+:sigkill_handler|/job:jax_worker"
     r"|noticed that process rank|detected that one or more processes exited|didn't join collective"
     r"|JAX distributed service|\(first noticed rank \d|\b(?:ORTE|PRTE) (?:has lost|was unable)|\bmpirun was unable to"
-    r"|ray\.exceptions\.\w+Error|BAD TERMINATION OF ONE|Received sigquit from a child"
+    r"|ray\.exceptions\.\w+Error|BAD TERMINATION OF ONE|\[mpiexec@|Received sigquit from a child"
 )
 # One rank's lines, without the launcher's.
-_RANK = regex(r"\[(?:rank|default)\d+\]:|\[[\d: -]{20}TP\d+\]|<std(?:out|err)>:")
+_RANK = regex(
+    r"\[(?i:rank[_-]?|default)\d+\]:|(?m:^\[\d+\] (?:Traceback|\w+Error))|\[[\d: -]{20}TP\d+\]|<std(?:out|err)>:"
+)
 _FAILURE = regex(r"Traceback \(most recent call last\)|CUDA error: |Fatal Python error")
 _LOST_ADDRESS = regex(r"Got completion from peer (?:::ffff:)?([\d.]{7,15})<")
 _OVER_NCCL_LOG, _UNDER_NCCL_LOG = 92, 58

@@ -43,6 +43,24 @@ def retries_spent(rank, peer, adapter="mlx5_0"):
     )
 
 
+def nccl_tests(hosts):
+    """A passing run, with rank 0 on the first of `hosts`."""
+    yield "# nThread 1 nGpus 1 minBytes 8 maxBytes 134217728 step: 2(factor) warmup iters: 5 iters: 20"
+    for rank, name in enumerate(hosts):
+        yield f"#  Rank {rank:2} Group  0 Pid {700 + rank:6} on {name:>10} device  0 [0x1b] NVIDIA H100 80GB HBM3"
+    yield from ("# Out of bounds values : 0 OK", "# Avg bus bandwidth    : 180.2", "#", "")
+
+
+def hydra(*lines):
+    """The banner of MPICH's and Intel MPI's launcher."""
+    return [f"=   {line}" for line in ("BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES", *lines)]
+
+
+def summary(node, rank, local_rank):
+    """An entry of torchrun's last report."""
+    return [f"  host      : {node}", f"  rank      : {rank} (local_rank: {local_rank})", "  exitcode  : 1 (pid: 72)"]
+
+
 def srun(node, tasks, ending="Exited with exit code 1"):
     return f"srun: error: {node}: {'tasks' if '-' in str(tasks) else 'task'} {tasks}: {ending}"
 

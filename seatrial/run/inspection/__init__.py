@@ -16,7 +16,7 @@ from seatrial.core.structs import replace
 from seatrial.core.text import natural
 from seatrial.parsers.sections import Section, hosts, joined, reports, wrapping
 from seatrial.run.catalogue import built_in_checks
-from seatrial.run.inspection import judging
+from seatrial.run.inspection import jobs, judging
 from seatrial.run.inspection.expectations import Expectations
 from seatrial.run.inspection.judging import Part
 from seatrial.run.inspection.splitting import sections_of
@@ -70,6 +70,8 @@ class Inspection(Struct, frozen=True):
     def _data_of(self, parts: Sequence[Part]) -> Any:
         if self.kind in KINDS:
             own = [part for part in parts if part.section.kind == self.kind]
+            if self.kind == "job-log" and own and own[0].data is own[-1].data:
+                return own[0].data  # Its files were judged together.
             return (
                 (own if len(own) == 1 else judging.parse([joined([p.section for p in own])]))[0].data if own else None
             )
@@ -175,6 +177,7 @@ def inspect(
     judging.judge_parts(fleet, expectations.target_of, checks)
     for one in each:
         judging.settle(one.parts)
+    jobs.judge_together([one.parts for one in each])
     each = _with_gaps(each, fleet, expectations)
     return [*each, *_absent(each, expectations)]
 

@@ -123,7 +123,9 @@ def _judge(evidence: JobEvidence, record: JobRecord | None, addresses: Mapping[s
     if not record:
         return triage(evidence, addresses=addresses)
     evidence.logs.attempts[-1].layout.scheduler_hosts.update(dict.fromkeys(record.job.nodes))
-    result = triage(evidence, addresses={**record.aliases, **addresses}, has_failed=record.has_failed)
+    result = triage(
+        evidence, addresses={**record.aliases, **addresses}, has_failed=record.has_failed, ending=record.ending
+    )
     result = with_silent_node(result, evidence.logs.attempts[-1], record.job.nodes)
     return with_record(result, record, has_log=any(log.files for log in evidence.logs.attempts))
 

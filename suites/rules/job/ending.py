@@ -8,8 +8,8 @@ from datetime import datetime
 
 from seatrial.core.masking import mask_message
 from seatrial.core.model import Status
-from seatrial.parsers.job.events import Event, JobLog
-from seatrial.parsers.job.log import position_in
+from seatrial.parsers.job.events import Course, Event, JobLog
+from seatrial.parsers.job.log import position_in, step_in
 from seatrial.suites.rules.job.errors import Error
 from seatrial.suites.rules.job.origins import Origin, conclude, finding_of
 from seatrial.suites.rules.job.result import Cause, Triage
@@ -21,7 +21,6 @@ _HANG_SECONDS, _HANG_INTERVALS = 1800, 10
 _ZONE_SECONDS = 1800
 #: Buffers and slower ranks put some lines of progress after the last line of the work.
 _LATE_PROGRESS_LINES = 5
-_LINES_AFTER_LAST_WORDS = 30
 _LINES_AFTER_DOUBT = 5
 #: Steps that are counted within an epoch, or that are not the training's.
 _PART_OF_WORK = re.compile(r"\b(?:val|valid\w*|eval\w*|test\w*|warm-?up|epoch)\b.*\b(?:step|iter)", re.IGNORECASE)
@@ -63,41 +62,77 @@ def has_worked(log: JobLog) -> bool:
 
 def finishing_line(log: JobLog) -> Event | None:
     """The line which shows that the work was done."""
-    line = _last_good_line(log)
-    return None if line and _doubt_of(line, log) else line
+    claim = _claim(log)
+    return None if claim and _objection(claim, log) else claim
 
 
-def _doubt_of(finish: Event, log: JobLog) -> Event | None:
-    """A sign of trouble with no work after it, just before the line or below it."""
-    doubts = (e for e in (log.doubt, log.open_traceback) if e and e.file == finish.file)
-    return next(
-        (e for e in doubts if e.line >= finish.line - _LINES_AFTER_DOUBT and e.progress >= finish.progress), None
-    )
+def _claim(log: JobLog) -> Event | None:
+    """A line that would show a good end, if nothing spoke against it."""
+    courses = log.courses.values()
+    claims = (*(course.finish or _last_step(course) for course in courses), *(course.result for course in courses))
+    return next(filter(None, claims), None)
 
 
-def _last_good_line(log: JobLog) -> Event | None:
-    if log.finish and log.progress[log.finish.file] - log.finish.progress <= _LATE_PROGRESS_LINES:
-        return log.finish
-    words = log.last_words
-    is_last = words and words.progress == log.progress[words.file]
-    if words and is_last and log.files[words.file] - words.line <= _LINES_AFTER_LAST_WORDS:
-        return words
-    last = log.latest_progress[-1] if log.latest_progress else None
+def _last_step(course: Course) -> Event | None:
+    last = course.progress
     if not last or (_PART_OF_WORK.search(last.text) and not _LAST_EPOCH.search(last.text)):
         return None
     position = position_in(last)
     return last if position and position[0] == position[1] else None
 
 
+def _objection(claim: Event, log: JobLog) -> tuple[str, Event | None] | None:
+    """Why the claim does not hold for the whole log, and the line that shows it."""
+    own = log.courses[claim.file]
+    for course in log.courses.values():
+        if doubt := _doubt_in(course, log):
+            return "beside a sign that it failed", doubt
+        if claim is own.result:
+            if course.progress or not _is_only_benchmark(course):
+                return "only of a benchmark, which was not the whole job", course.progress
+        elif work := _unfinished_work(course, own):
+            return "it also shows work that has no end", work
+    return None
+
+
+def _doubt_in(course: Course, log: JobLog) -> Event | None:
+    """A sign of trouble with no work after it."""
+    end = course.finish or _last_step(course) or course.result
+    doubts = [course.open_traceback, course.alarm]
+    if end and course.doubt and course.doubt.line >= end.line - _LINES_AFTER_DOUBT:
+        doubts.append(course.doubt)
+    return next((e for e in doubts if e and e.progress >= (end.progress if end else log.progress[e.file])), None)
+
+
+def _is_only_benchmark(course: Course) -> bool:
+    if not course.result:
+        return not (course.last_line or course.launch)
+    return course.is_after_launch(course.result) and course.last_line <= course.result.line
+
+
+def _unfinished_work(course: Course, finished: Course) -> Event | None:
+    """A line of a second job, or of a rank that stopped early. `finished` is the file that claims a good end."""
+    finish, last, last_step = course.finish, course.progress, _last_step(course)
+    if finish or last_step:
+        if not any(map(course.is_after_launch, (finish, last_step))):
+            return course.launch
+        if not (finish and last) or last_step:
+            return None
+        is_same_step = step_in(last) in (None, step_in(course.progress_before_finish), step_in(finish))
+        return None if is_same_step and last.progress - finish.progress <= _LATE_PROGRESS_LINES else last
+    # Often only one rank says that the work is done, and stderr counts steps in its own way.
+    is_comparable = (course.launch and finished.launch) or (last and position_in(last) and not finished.finish)
+    return last if is_comparable and len({step_in(last), step_in(finished.progress)} - {None}) > 1 else None
+
+
 def without_failure(log: JobLog) -> Triage:
     """A log that merely stops does not show that the job ended well."""
-    if finish := finishing_line(log):
-        return Triage(Cause.NONE, shows_failure=False, ending=mask_message(log.quote(finish)))
-    claim = _last_good_line(log)
-    if claim and (doubt := _doubt_of(claim, log)):
-        message = "The log says that the work was done, but beside a sign that it failed"
+    if claim := _claim(log):
+        if not (objection := _objection(claim, log)):
+            return Triage(Cause.NONE, shows_failure=False, ending=mask_message(log.quote(claim)))
+        message = f"The log says that the work was done, but {objection[0]}"
         remedy = "`seatrial triage --job ID` asks Slurm how it ended."
-        finding = finding_of(Status.UNKNOWN, Origin(), message, log.quote(doubt, claim), remedy)
+        finding = finding_of(Status.UNKNOWN, Origin(), message, log.quote(*filter(None, (claim, objection[1]))), remedy)
         return Triage(Cause.UNDETERMINED, findings=(finding,), shows_failure=False)
     finding = finding_of(
         Status.UNKNOWN,

@@ -56,6 +56,8 @@ time_limit:
   match:
     - DUE TO TIME LIMIT
     - TERM_RUNLIMIT
+    - "APPLICATION TIMED OUT, TIMEOUT"
+    - job ending due to application timeout
     - "PBS: job killed: walltime"
     - Job was active longer than specified deadline
     - "State: TIMEOUT"
@@ -109,6 +111,7 @@ terminated:
     - "Received 15 death signal"
     - "Received Signals.SIGTERM death signal"
     - "Main process received SIGTERM"
+    - exiting program after receiving SIGTERM
     - "SignalException: Process {n} got signal"
     - "srun: Terminating StepId"
     - "srun: Terminating job step"
@@ -147,11 +150,21 @@ xid:
   match: ["NVRM: Xid (*): {code},"]
   message: The driver logged an Xid that points to the hardware
   remedy: "`seatrial run -k kernel` on that host says what to do about it."
+adapter_failed:
+  cause: hardware
+  of_host: true
+  match: ["NET/IB : *async *event*: local catastrophic error", "NET/IB : *async *event*: device fatal"]
+  message: An RDMA adapter had a fatal error
+  remedy: Read that host's kernel log and ports, with `seatrial run -k "rdma or kernel"`.
+port_up:
+  role: harmless
+  match: ["NET/IB : *async *event*: port active"]
+# links.py decides whether it stopped the job.
 port_down:
   cause: hardware
   survivable: true
-  match: ["NET/IB : {device}:{n} *async *event*: port error", "NET/IB : Got async event : port error", "NET/IB : *async *event*: local catastrophic error", "NET/IB : *async *event*: device fatal"]
-  message: An RDMA port or adapter went down during the job
+  match: ["NET/IB : {device}:{n} *async *event*: port error", "NET/IB : Got async event : port error"]
+  message: An RDMA port went down during the job
   remedy: Check that port's link and cable, with `seatrial run -k rdma`.
 gpu_fault:
   match:
@@ -179,6 +192,7 @@ retries_spent:
     - "Got completion from peer {peer}*with error 12,"
     - "Got completion with error 12,"
     - "Transport retry count exceeded on {device}:"
+    - "completion with error: transport retry counter exceeded"
     - "NET/OFI Request * completed with error*Unresponsive receiver"
     - "NET/OFI Request * completed with error*Unreachable remote"
   message: RDMA retry count exceeded, so packets did not get through
@@ -329,6 +343,7 @@ launcher_settings:
     - "Gloo connectFullMesh failed"
     - "OMPI was not built with SLURM's PMI support"
     - "ORTE was unable to reliably start one or more daemons"
+    - "Unable to run bstrap_proxy on {host}"
     - "Host key verification failed"
     - "ssh: connect to host {host} port"
     - "ssh: Could not resolve hostname"
@@ -476,6 +491,7 @@ different_collectives:
     - "op.preamble.length <= op.nbytes"
     - "Message truncated : received"
     - "collective mismatch error"
+    - Mismatched collective detected
   message: The ranks disagree on a collective or its size
   remedy: Run the same code on every rank, and look for a branch or a tensor's size that depends on the rank's data.
 heap:
@@ -494,6 +510,7 @@ segfault:
     - "Fatal Python error: Floating point exception"
     - "Signal: Segmentation fault (11)"
     - "SIGSEGV received at time"
+    - "SIGSEGV (*) received by PID"
     - "Segmentation fault (core dumped)"
     - "line {n}: {n} Segmentation fault"
     - "is killed by signal: Segmentation fault"
@@ -648,6 +665,7 @@ wrapper:
     - "WorkerProc initialization failed"
     - "RuntimeError: cancelled"
     - "Executor failed"
+    - is already dead, terminating server process
     - "is killed by signal: Terminated"
     - "ChildProcessError: worker died"
     - "ZMQError: Operation not supported"
@@ -658,6 +676,7 @@ wrapper:
     - "Event loop is closed"
     - "Primary job terminated normally, but"
     - "BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES"
+    - one of the processes terminated badly
     - "srun: Force Terminated"
     - "State: FAILED"
     - "CheckpointException ranks:"
@@ -692,6 +711,16 @@ nccl:
     - ncclInvalidArgument
   message: NCCL failed, and the log does not say why
   remedy: Run again with NCCL_DEBUG=INFO; the first NCCL WARN line has the cause.
+mpi:
+  role: vague
+  match:
+    - "[{host}] - Abort({n}) (rank {rank} in comm 0): Fatal error in"
+    - "Abort({n}) on node {rank}*: Fatal error in"
+    - Fatal error in PMPI_
+    - Fatal error in MPI_
+    - An error occurred in MPI_
+  message: An MPI call failed
+  remedy: The lines below that one have its reason. A rank that lost its peer reports this too.
 wrong_values:
   match: ["Out of bounds values : {n} FAILED"]
   message: A collective returned wrong values

@@ -10,8 +10,8 @@ from seatrial.core.structs import replace
 from seatrial.parsers.job.events import EXCEPTION, Event, JobLog
 from seatrial.parsers.job.fields import numbers_in
 from seatrial.suites.rules.job.ending import finishing_line, has_worked, judge_notice, without_failure
-from seatrial.suites.rules.job.errors import Error, Role, errors_in, rules
-from seatrial.suites.rules.job.links import judge_links
+from seatrial.suites.rules.job.errors import Error, Role, Rule, errors_in, rules
+from seatrial.suites.rules.job.links import judge_links, judge_port
 from seatrial.suites.rules.job.origins import Origin, conclude, failed_processes, finding_of, origin_of, origin_of_ranks
 from seatrial.suites.rules.job.result import Cause, Triage
 from seatrial.suites.rules.job.victims import MORE_EVIDENCE, Victims
@@ -21,12 +21,16 @@ _SURVIVED_LINES = 3
 _BUFFERED_LINES = 400
 _LOG_LEVEL = re.compile(r"\b(?:ERROR|INFO)\b")
 _RAISED = re.compile(r"\wError")
+_UNPROVOKED = ("time_limit", "preemption")
 _MAX_OTHER_ERRORS, _MAX_ACCUSERS = 3, 256
 
 
-def judge_log(log: JobLog, *, has_failed: bool = False) -> Triage:
-    """`has_failed`: the caller knows that the job failed, so an error that it seemed to outlive may be the cause."""
-    result = _Judge(log, has_failed).judge()
+def judge_log(log: JobLog, *, has_failed: bool = False, ending: Rule | None = None) -> Triage:
+    """`has_failed`: the caller knows that the job failed, so an error that it seemed to outlive may be the cause.
+
+    `ending` is how the scheduler says that it ended.
+    """
+    result = _Judge(log, has_failed, ending).judge()
     if log.is_truncated:
         message = "The log has more distinct errors than seatrial keeps, so some were not read"
         result = result.with_finding(finding_of(Status.UNKNOWN, Origin(), message, "", "Triage a part of the log."))
@@ -46,8 +50,8 @@ def _follows(event: Event, lines: dict[str, int]) -> bool:
 
 
 class _Judge:
-    def __init__(self, log: JobLog, has_failed: bool) -> None:
-        self._log = log
+    def __init__(self, log: JobLog, has_failed: bool, ending: Rule | None) -> None:
+        self._log, self._ending = log, ending
         self._errors = errors_in(log)
         self._exits = failed_processes(log)
         self._has_failed = has_failed or bool(log.exits or self._of("notice", "stop"))
@@ -138,7 +142,8 @@ class _Judge:
         if not self._has_failed or (is_finished and self._errors):
             return self._with_warnings(without_failure(self._log), [*self._of("cause"), *self._survived])
         result = next(filter(None, self._explanations()))
-        harmless = [error for error in self._of("cause") if error.rule.survivable]
+        quoted = result.findings[0].evidence
+        harmless = [e for e in self._of("cause") if e.rule.survivable and self._log.quote(e.first) != quoted]
         harmless += [error for error in self._survived if error.rule.cause is Cause.HARDWARE]
         return result if result.cause is Cause.HARDWARE else self._with_warnings(result, harmless)
 
@@ -150,9 +155,11 @@ class _Judge:
         deaths = [self._from_error(error) for error in self._of("death")]
         yield next((death for death in deaths if death.hosts or death.ranks or not self._of("accusation")), None)
         timeouts = _first_lines(victims.timeouts)
-        rivals = self._of("cause", "notice")
+        rivals, stop = [e for e in self._of("cause") if not e.rule.survivable], self._stop_during_transfers()
+        ports = self._from_ports(stop)
+        yield next((port for port in ports if port.drain), None)
         for error in self._of("rdma"):
-            yield judge_links(error, log, follows_timeout=_follows(error.first, timeouts), rivals=rivals)
+            yield judge_links(error, log, follows_timeout=_follows(error.first, timeouts), rivals=rivals, stop=stop)
         yield victims.odd_collective()
         yield next(map(self._from_accusation, self._of("accusation")), None)
         vague = sorted(self._of("vague"), key=lambda error: error.rule.order)
@@ -165,6 +172,7 @@ class _Judge:
             yield next(map(self._from_error, outlived), None)
         yield self._from_exit()
         yield victims.lost_peer()
+        yield next(iter(ports), None) if victims.events else None
         yield victims.unexplained()
         yield next(map(self._from_error, vague), None)
         stops = sorted(self._of("stop"), key=lambda error: error.rule.order)
@@ -172,6 +180,21 @@ class _Judge:
             yield next(map(self._from_stop, stops), None)
         yield next(map(self._from_error, outlived), None)
         yield self._unexplained()
+
+    def _from_ports(self, stop: str) -> list[Triage]:
+        ports, victims = [error for error in self._of("cause") if error.rule.survivable], self._victims
+        has_suspect = ports and (self._of("accusation") or victims.odd_collective() or victims.silent_rank())
+        is_hang = bool(victims.timeouts) and not has_suspect
+        return [judge_port(port, self._log, self._of("rdma"), is_hang=is_hang, stop=stop) for port in ports]
+
+    def _stop_during_transfers(self) -> str:
+        """Hosts are stopped one by one, so transfers can fail above the notice. A timeout between shows a long gap."""
+        timeouts = _first_lines(self._victims.timeouts)
+        stops = [error.rule for error in self._of("notice", "stop") if not _follows(error.first, timeouts)]
+        stops += [self._ending] if self._ending and not timeouts else []
+        # A launcher or a script also stops a job because a process has failed.
+        stops = [rule for rule in stops if rule.name in _UNPROVOKED or not self._exits]
+        return stops[0].message if stops else ""
 
     def _from_stop(self, stop: Error) -> Triage:
         """If nothing says who stopped the job, an error further down may be the reason."""
@@ -188,7 +211,7 @@ class _Judge:
         return error.rule.cause is not Cause.CONFIG or not has_worked(self._log)
 
     def _from_cause(self) -> Triage | None:
-        causes = self._of("cause")
+        causes = [error for error in self._of("cause") if not error.rule.survivable]
         signs = [error for error in causes if error.rule.is_hardware_sign]
         # What follows a failed transfer, or the loss of a node, may be its effect.
         transfers = _first_lines(self._of("rdma"))
@@ -199,9 +222,6 @@ class _Judge:
             if error.rule.cause is Cause.HARDWARE
             or not (_follows(error.first, losses) or (_follows(error.first, transfers) and not error.rule.is_own_bug))
         ]
-        # A port may go down and harm nothing.
-        has_effect = self._victims.events or self._of("rdma", "vague")
-        causes = [error for error in causes if not error.rule.survivable] or (causes if has_effect else [])
         if not causes:
             return None
         signs.sort(key=lambda error: (error.rule.spreads, not origin_of(error, self._log).hosts))

@@ -95,11 +95,14 @@ def _inferred_origin(error: Error, log: JobLog, victims: Collection[int], known:
         return Origin(hosts, (), known.device) if is_one_hosts else known
     writers = len(known.ranks) or error.count
     first = next(iter(failed_processes(log, "srun") or failed_processes(log, "mpirun", victims)), None)
+    if first and known.ranks and first.writer.rank not in (None, *known.ranks):
+        return known
     if not first or writers >= max(layout.host_count(), 2):
         return known
     hosts = in_order([layout.host_of(first.writer, first.file)])
     ranks = known.ranks or (() if first.writer.rank is None else (first.writer.rank,))
-    is_its_task = not layout.has_agents and known.ranks == tuple(numbers_in(first.fields.get("ranks", "")))
+    is_task_per_rank = not (layout.has_agents or layout.has_mpi)
+    is_its_task = is_task_per_rank and known.ranks == tuple(numbers_in(first.fields.get("ranks", "")))
     return Origin(hosts, ranks, known.device, is_inferred=not (known.ranks and is_its_task))
 
 

@@ -11,7 +11,7 @@ from seatrial.core.model import Finding, Status
 from seatrial.core.structs import replace
 from seatrial.parsers.job.events import JobLog
 from seatrial.parsers.job.slurm import Outage, SlurmJob
-from seatrial.suites.rules.job.errors import errors_in, rules
+from seatrial.suites.rules.job.errors import Rule, errors_in, rules
 from seatrial.suites.rules.job.origins import Origin, conclude, failed_processes, finding_of, in_order
 from seatrial.suites.rules.job.result import Cause, Triage
 from seatrial.suites.rules.job.victims import CHECK_HOST, Victims
@@ -49,6 +49,10 @@ class JobRecord:
     @property
     def has_failed(self) -> bool:
         return not self.job.is_running and (self.job.state != "COMPLETED" or bool(_failed_steps(self.job)))
+
+    @property
+    def ending(self) -> Rule | None:
+        return rules().get(_RULES.get(self.job.state, ""))
 
     def outages_between(self, job: SlurmJob, start: float, end: float) -> list[Outage]:
         return [outage for outage in self.outages if outage.node in job.nodes and start <= outage.time <= end]

@@ -77,6 +77,20 @@ def test_dumps_name_the_rank_that_the_others_waited_for(case):
     assert (result.cause.value, result.ranks, result.drain, result.shows_failure) == (cause, ranks, (), True)
 
 
+@pytest.mark.parametrize("name", ["trace_5", "TRACE_5.PKL", "trace_rank_5.20250312", "rank5_node02", "rank_5 (1).pkl"])
+def test_a_dumps_name_gives_its_rank(name):
+    files = dumps(WAITING, {5: DONE})
+    files[name] = files.pop("nccl_trace_rank_5")
+    assert triage_files(files).findings[0].evidence.startswith("Rank 5 stopped after number 8")
+
+
+def test_two_dumps_of_one_rank_must_agree():
+    files = dumps(WAITING, {5: DONE})
+    assert triage_files(files | {"copy_5": files["nccl_trace_rank_5"]}).ranks == (5,)
+    with pytest.raises(ParseError, match="second, different dump of rank 5"):
+        triage_files(files | {"old_5": files["nccl_trace_rank_0"]})
+
+
 def test_dumps_that_agree_do_not_show_that_the_job_ended_well():
     result = triage_files(dumps(DONE))
     assert (result.cause.value, result.shows_failure) == ("undetermined", False)
@@ -165,18 +179,31 @@ def test_a_ras_report_names_the_host_and_drains_none(case):
     assert answer(triage_files({"job.out": text_of(start_up(8)), "ras.txt": HEADING + text})) == want
 
 
+@pytest.mark.parametrize(
+    "line", ["{}\r", "{}\r\n", "node01: {}\n", " 0: {}\n", "2025-03-12T04:10:31.1Z {}\n", "> {}\n"]
+)
+def test_a_ras_report_reads_alike_however_it_was_saved(line):
+    text = "".join(map(line.format, (HEADING + BEHIND).splitlines()))
+    assert triage_files({"ras.txt": text}).ranks == (5,)
+
+
+def test_a_rank_that_has_caught_up_by_the_next_report_is_not_named():
+    assert not triage_files({"ras.txt": HEADING + BEHIND + HEADING}).shows_failure
+
+
 def test_a_ras_report_alone_says_what_it_shows():
     assert "RAS shows no dead rank" in triage_files({"ras.txt": HEADING}).findings[0].message
 
 
+@pytest.mark.parametrize("above", ["SERVER PROTOCOL 2\nOK\n", "```json\n", "ann@node01:~$ ncclras -f json\r\n"])
 @pytest.mark.parametrize("is_missing", [True, False])
-def test_a_ras_report_in_json_names_the_rank(is_missing):
+def test_a_ras_report_in_json_names_the_rank(is_missing, above):
     def row(rank, **more):
         return {"rank": rank, "host": f"192.0.2.{rank // 4 + 1}", "cuda_dev": rank % 4, "status": {}} | more
 
     ranks = [row(rank, collective_counts={"AllReduce": 89 if rank == 5 else 90}) for rank in range(8)]
     missing = [ranks.pop(5) and row(5, status={"unresponsive": True, "considered_dead": False})] if is_missing else []
     communicator = {"hash": "0x1", "size": 8, "ranks": ranks, "missing_ranks": missing}
-    text = "SERVER PROTOCOL 2\nOK\n" + json.dumps({"nccl_version": "2.29.1", "communicators": [communicator]})
+    text = above + json.dumps({"nccl_version": "2.29.1", "communicators": [communicator]})
     result = triage_files({"ras.json": text})
     assert (result.hosts, result.ranks) == (("192.0.2.2",), (5,))

@@ -17,11 +17,15 @@ from tests.helpers.jobs import (
     START,
     TIME_LIMIT,
     answer,
+    host,
+    hydra,
     nccl,
+    nccl_tests,
     retries_spent,
     srun,
     start_up,
     steps,
+    summary,
     text_of,
     triage_files,
     triage_log,
@@ -37,6 +41,9 @@ WORKER_FAILED = (
     "E0312 04:10:32.004 71 torch/distributed/elastic/api.py:869] failed (exitcode: 1) local_rank: 2 (pid: 72)"
 )
 PORT_DOWN = nccl(8, "transport/net_ib.cc:100 NCCL WARN NET/IB : mlx5_2:1 Got async event : port error")
+PORT_UP = nccl(8, "transport/net_ib.cc:100 NCCL WARN NET/IB : mlx5_2:1 Got non-fatal async event: port active(9)")
+PREEMPTED = TIME_LIMIT.replace("TIME LIMIT", "PREEMPTION")
+PREFLIGHT = list(nccl_tests(["node09"] * 16))
 LOST_NODE03 = [retries_spent(0, 3), retries_spent(4, 3)]
 XID = "NVRM: Xid (PCI:0000:1b:00): 79, pid=1, GPU has fallen off the bus."
 NOWHERE = ("undetermined", "", "")
@@ -78,6 +85,42 @@ HARDWARE = {
         "node03",
     ),
     "a lost GPU before buffered steps": ([UP, "[rank9]: pynvml.NVMLError_GpuIsLost", steps(), FINISH], "node03"),
+    "a flap that transfers did not outlast": ([RUNNING, PORT_DOWN, retries_spent(0, 3), PORT_UP], "node03"),
+    "a port that stayed down, and then scancel": ([RUNNING, PORT_DOWN, retries_spent(0, 3), CANCELLED], "node03"),
+    "an adapter that failed": ([RUNNING, PORT_DOWN.replace("port error", "local catastrophic error")], "node03"),
+    "retries, and then srun stops the rest": ([RUNNING, LOST_NODE03, srun("node01", 0), CANCELLED], "node03"),
+    "retries, and a hang up to the time limit": ([RUNNING, LOST_NODE03, victims(), TIME_LIMIT], "node03"),
+    "a host in upper case": ([f"DGX-H100-03: {ECC}", f"DGX-H100-01: {watchdog(0)}"], "DGX-H100-03"),
+    "a host with underscores": ([f"gpu_node_03: {ECC}"], "gpu_node_03"),
+    "a host in two cases": ([f"NODE03: {ECC}", srun("node03", 2)], "node03"),
+    "syslog's prefix in upper case": ([f"Mar 12 04:10:31 DGX03 kernel: [99.1] {XID}"], "DGX03"),
+    "Hydra's pattern of host and rank": ([f"[GPU_Node03:9] {ECC}"], "GPU_Node03"),
+    "Hydra's pattern of rank and host": ([f"[9@node03] {ECC}"], "node03"),
+    "Intel MPI's table of ranks": (["[0] MPI startup(): 9       7009     node03     {1}", f"[9] {ECC}"], "node03"),
+    "Intel MPI's banner, after a bystander's": (
+        [
+            f"[9] {ECC}",
+            *(hydra(f"RANK {r} PID 7 RUNNING AT {host(r)}", "KILLED BY SIGNAL: 9 (Killed)") for r in (0, 9)),
+        ],
+        "node03",
+    ),
+    "mpiexec starts torchrun": (
+        [(f"[{line[5]}] {line}" for line in UP), f"[1] [rank2]: {ECC}"],
+        "node01",
+    ),
+    "mpirun starts torchrun": (
+        [START, (f"[1,{int(line[5]) - 1}]<stdout>:{line}" for line in UP), f"[1,2]<stderr>:{ECC}"],
+        "node03",
+    ),
+    "ranks that a preflight had elsewhere": ([PREFLIGHT, f"[rank9]: {ECC}", summary("node03", 9, 1)], "node03"),
+    "ranks that a good job had elsewhere": (
+        [(line.replace("node0", "node1") for line in RUNNING), FINISH, RUNNING, f"[rank9]: {ECC}"],
+        "node03",
+    ),
+    "the first of two jobs that failed": (
+        [RUNNING, f"[rank9]: {ECC}", srun("node03", 2), START, BUG, srun("node01", 0)],
+        "node03",
+    ),
     "two hosts of many": (["using world size: 512", f"node03: {ECC}", f"node04: {ECC}"], "node03 node04"),
 }
 
@@ -90,7 +133,57 @@ def test_a_hardware_sign_drains_its_own_host(case):
     assert "rain" in result.findings[0].remedy.lower().splitlines()[0]
 
 
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "[9] ",
+        "[RANK9]: ",
+        "[rank_9] ",
+        "[Rank-9]:",
+        "[rank: 9] ",
+        "[rank 9] ",
+        "RANK_9: ",
+        "Rank 9: ",
+        "(Worker_TP9 pid=7) ",
+    ],
+)
+def test_a_ranks_prefix_is_read_in_any_spelling(prefix):
+    result = triage_log(RUNNING, prefix + ECC)
+    assert (result.drain, result.ranks) == (("node03",), (9,))
+
+
+@pytest.mark.parametrize("label", ["GPU0", "FP16", "CUDA12", "layer_3", "local_rank_1", "Thread-2", "Qwen2", "E0312"])
+def test_a_label_of_the_programs_own_is_no_host(label):
+    assert answer(triage_log(f"{label}: {ECC}")) == ("hardware", "", "")
+
+
 NO_DRAIN = {
+    "a flap, and then timeouts": ([RUNNING, PORT_DOWN, PORT_UP, victims()], ("undetermined", "node03", "")),
+    "a flap, and a silent rank": ([RUNNING, PORT_DOWN, PORT_UP, victims(1)], ("undetermined", "node01", "")),
+    "a port, and a silent rank": ([RUNNING, PORT_DOWN, victims(1)], ("undetermined", "node01", "")),
+    "a port, and a lost store": ([RUNNING, PORT_DOWN, LOST_STORE, WORKER_FAILED], ("undetermined", "node01", "")),
+    "a port, and a kill elsewhere": (
+        [RUNNING, PORT_DOWN, srun("node02", 1, "Killed"), victims(4, 5, 6, 7)],
+        ("undetermined", "node02", ""),
+    ),
+    "a port, and retries elsewhere": ([RUNNING, PORT_DOWN, retries_spent(0, 2)], ("undetermined", "node02", "")),
+    "a port, and a CUDA error": ([RUNNING, PORT_DOWN, "[rank1]: CUDA error: bad"], ("undetermined", "node01", "")),
+    "retries before a preemption": ([RUNNING, LOST_NODE03, PREEMPTED], ("undetermined", "node03", "")),
+    "retries and exits before the time limit": (
+        [RUNNING, LOST_NODE03, WORKER_FAILED, TIME_LIMIT],
+        ("undetermined", "node03", ""),
+    ),
+    "retries before scancel": ([RUNNING, LOST_NODE03, CANCELLED], ("undetermined", "node03", "")),
+    "a flap and retries before a preemption": (
+        [RUNNING, PORT_DOWN, PORT_UP, LOST_NODE03, PREEMPTED],
+        ("undetermined", "node03", ""),
+    ),
+    "ranks that a failed job had elsewhere": (
+        [START, steps(), f"[rank9]: {BUG}", summary("node07", 9, 1), RUNNING, f"[rank9]: {ECC}"],
+        ("hardware", "", ""),
+    ),
+    "a preflight's ranks alone": ([PREFLIGHT, f"[rank9]: {ECC}"], ("hardware", "", "")),
+    "srun's task is Hydra's proxy": ([f"[1] {ECC}", srun("node02", 1)], ("hardware", "node02", "")),
     "every host's error": ([RUNNING, (f"[rank{rank}]: {ECC}" for rank in range(16))], NOWHERE),
     "only a victim gives its name": (
         [f"[rank3]: {ECC}", nccl(4, "NCCL WARN socketProgress: Connection closed by remote peer node01<4100>")],
@@ -200,6 +293,30 @@ FIRST_FAILURES = {
         ],
         ("undetermined", "node03", ""),
     ),
+    "MPICH's kill": (hydra("PID 7 RUNNING AT node03", "EXIT CODE: 9"), ("undetermined", "node03", "")),
+    "MPICH's crash": (hydra("PID 7 RUNNING AT ann@node03", "EXIT CODE: 11"), ("application", "node03", "")),
+    "Hydra's time limit": (["[mpiexec@node01] APPLICATION TIMED OUT, TIMEOUT = 60s"], ("scheduler", "", "")),
+    "Intel MPI's proxy": (
+        ["[mpiexec@node01] Error: Unable to run bstrap_proxy on node03 (pid 7, exit code 768)"],
+        ("config", "node03", ""),
+    ),
+    "an error in MPI": (
+        [RUNNING, "Abort(15) on node 9 (rank 9 in comm 0): Fatal error in PMPI_Allreduce: Other MPI error"],
+        ("undetermined", "node03", ""),
+    ),
+    "a failed job, and then a good one": (
+        [RUNNING, f"[rank9]: {BUG}", summary("node03", 9, 1), START, steps(), FINISH],
+        ("application", "node03", ""),
+    ),
+    "Cray's MPICH": (
+        ["MPICH ERROR [Rank 9] [job id 7.0] [nid0003] - Abort(15) (rank 9 in comm 0): Fatal error in PMPI_Barrier:"],
+        ("undetermined", "nid0003", ""),
+    ),
+    "PALS's signal": (
+        ["x3005c0s7b0n0: rank 9 died from signal 11 and dumped core", "x3005c0s1b0n0: rank 0 died from signal 15"],
+        ("application", "x3005c0s7b0n0", ""),
+    ),
+    "glog's crash": (["(pid=7, ip=192.0.2.9) *** SIGSEGV (@0x8) received by PID 7"], ("application", "192.0.2.9", "")),
     "jsrun": (["ERROR: One or more process (first noticed rank 8) terminated with signal 11"], ("application", "", "")),
     "a warning is no cause": (["WARNING cannot load: ModuleNotFoundError: apex", srun("node01", 0)], NOWHERE),
 }
@@ -222,7 +339,36 @@ ENDINGS = {
     "a restart after an ECC error": ([steps(), f"[rank2]: {ECC}", WORKER_FAILED, steps(), FINISH], "hardware"),
     "a script that always says so": ([steps(), BUG, srun("node01", 0), FINISH], "application"),
     "a benchmark": (["# Avg bus bandwidth    : 180.2"], "none"),
-    "a benchmark, and then a job": (["# Avg bus bandwidth    : 180.2", ["loading a shard"] * 50], "undetermined"),
+    "a benchmark's teardown": (
+        [PREFLIGHT, "[1,0]<stdout>:#", nccl(0, "NCCL INFO comm 0x5 - Destroy COMPLETE")],
+        "none",
+    ),
+    "a benchmark, and then a job": ([PREFLIGHT, "Loading the model"], "undetermined"),
+    "a benchmark, and then NCCL starts": ([PREFLIGHT, UP[0]], "undetermined"),
+    "a benchmark, and then another": ([PREFLIGHT, PREFLIGHT[0]], "undetermined"),
+    "a benchmark after a job that stopped": ([steps(), PREFLIGHT], "undetermined"),
+    "a communicator that was closed": ([steps(), nccl(0, "NCCL INFO comm 0x5 - Destroy COMPLETE")], "undetermined"),
+    "a second job's first steps": ([steps(), FINISH, steps(2)], "undetermined"),
+    "a slower rank's last step": ([steps(), FINISH, steps()[-1]], "none"),
+    "a second job's NCCL": ([RUNNING, FINISH, UP], "undetermined"),
+    "a second job that loses a peer": ([steps(), FINISH, "Starting training", LOST_STORE], "undetermined"),
+    "a second launch after the last step": (["step 10/10 loss 2.0", START], "undetermined"),
+    "a server that shuts down after an error": (
+        ["CRITICAL 03-12 engine gone", ["INFO closing"] * 9, "Application shutdown complete."],
+        "undetermined",
+    ),
+    "an unknown error after the end": ([steps(), FINISH, "Error: could not upload the model"], "undetermined"),
+    "a shell's word after the end": ([steps(), FINISH, "Aborted"], "undetermined"),
+    "an unknown error before more work": (["ERROR no metrics server", steps(), FINISH], "none"),
+    "PMIx's error at the end": ([steps(), FINISH, "[node01:00071] PMIX ERROR: UNREACHABLE in file a.c"], "none"),
+    "a tokenizer's end": (["Tokenizer training complete"], "undetermined"),
+    "Megatron's exit on a signal": ([steps(), "[exiting program after receiving SIGTERM.]"], "undetermined"),
+    "a summary that looks like a step": ([steps(), FINISH, "Total steps: 5, final loss 2.1"], "none"),
+    "Transformers' summary and evaluation": (
+        [f"{{'{key}': 1.5, 'loss': 1.2, 'epoch': {n}}}" for key, n in (("lr", 2.9), ("train_runtime", 3), ("f1", 3))],
+        "none",
+    ),
+    "two good jobs": ([PREFLIGHT, START, steps(), FINISH, START, steps(), FINISH], "none"),
     "nothing": ([], "undetermined"),
     "Megatron's last line": ([steps(), "[after training is done] datetime: 2025-03-12 04:10:31"], "none"),
     "a promise": (["Results are uploaded once training is done"], "undetermined"),
@@ -246,6 +392,27 @@ ENDINGS = {
 def test_a_job_ended_well_only_if_its_log_shows_it(case):
     log, cause = ENDINGS[case]
     assert triage_log(*log).cause.value == cause
+
+
+FILES = {
+    "a preflight beside steps": ([PREFLIGHT], [steps()], "undetermined"),
+    "a preflight beside a launch": ([PREFLIGHT], [START], "undetermined"),
+    "a benchmark beside an empty stderr": ([PREFLIGHT], [], "none"),
+    "a second job that stops": ([START, steps(), FINISH], [START, steps(3)], "undetermined"),
+    "another host of the same job": ([START, steps(), FINISH], [START, steps()], "none"),
+    "a rank that stops early": (["step 10/10 loss 2.0"], ["step 4/10 loss 2.0"], "undetermined"),
+    "a traceback that is cut off": ([steps(), FINISH], ["Traceback (most recent call last):"], "undetermined"),
+    "an unknown error on stderr": ([steps(), FINISH], ["ERROR: the upload failed"], "undetermined"),
+    "a preflight's ranks": ([PREFLIGHT], [f"[rank9]: {ECC}", summary("node03", 9, 1)], "hardware"),
+}
+
+
+@pytest.mark.parametrize("case", FILES)
+def test_one_files_good_end_does_not_speak_for_another(case):
+    one, other, cause = FILES[case]
+    files = [("a.log", text_of(*one)), ("b.log", text_of(*other))]
+    for result in (triage_files(dict(files)), triage_files(dict(files[::-1]))):
+        assert (result.cause.value, result.drain) == (cause, ("node03",) if cause == "hardware" else ())
 
 
 def test_a_hardware_sign_that_the_job_outlived_is_a_warning():

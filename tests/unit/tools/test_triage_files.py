@@ -2,18 +2,38 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
 import random
 import subprocess
 import sys
 import tarfile
+import zipfile
+from functools import reduce
 
 import pytest
 
 from seatrial.tools.capture.capture import log_causes
 from tests.helpers.jobs import ECC, FINISH, TIME_LIMIT, retries_spent, start_up, steps, text_of, watchdog
 from tests.helpers.made_up import seatrial
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def tarred(files):
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return data.getvalue()
+
 
 LOG = text_of(start_up(8), steps(), f"[rank5]: {ECC}", watchdog(0))
 SAVED = {
@@ -25,9 +45,13 @@ SAVED = {
     "gzip": gzip.compress(LOG.encode()),
     "xz": lzma.compress(LOG.encode()),
     "bzip2": bz2.compress(LOG.encode()),
+    "zip": zipped({"logs/": "", "logs/job.out": LOG, "__MACOSX/logs/._job.out": "x", "train.py": TIME_LIMIT}),
+    "a zip in a tar": gzip.compress(tarred({"node02.zip": zipped({"job.out.gz": gzip.compress(LOG.encode())})})),
+    "a tar in a zip": zipped({"logs.tgz": gzip.compress(tarred({"./job.out": LOG.encode()}))}),
     "stray bytes": LOG.encode().replace(b"step 1", b"\xff\xfe" + b"\0" * 4096),
     "a progress bar": LOG.replace("[rank5]:", " 10%|#\r 20%|##\r 30%|###[rank5]:").encode(),
     "a huge line": LOG.replace("step 1", "error " * 1_000_000).encode(),
+    "non-breaking spaces": LOG.replace(" ", "\xa0").encode(),
     "timestamps": "".join(f"2025-03-12T04:10:31.1Z {line}\n" for line in LOG.splitlines()).encode(),
     "JSON lines": "".join(json.dumps({"version": "1", "log": line}) + "\n" for line in LOG.splitlines()).encode(),
     "no last newline": LOG.rstrip().encode(),
@@ -72,8 +96,9 @@ def test_inspect_names_the_same_host_in_a_log_with_no_launcher(failure, tmp_path
     assert result["kind"] == "job-log" and result["findings"][0]["component"].startswith("node03")
 
 
-def test_standard_input_is_read_and_the_drain_command_printed():
-    done = subprocess.run([sys.executable, "-m", "seatrial", "triage", "-"], input=SAVED["gzip"], capture_output=True)
+@pytest.mark.parametrize("form", ["gzip", "zip"])
+def test_standard_input_is_read_and_the_drain_command_printed(form):
+    done = subprocess.run([sys.executable, "-m", "seatrial", "triage", "-"], input=SAVED[form], capture_output=True)
     assert b"scontrol update NodeName=node02 State=DRAIN" in done.stdout
 
 
@@ -81,8 +106,14 @@ BAD = {
     "binary": (b"\x7fELF" + random.Random(1).randbytes(9000), "not a log"),
     "cut gzip": (SAVED["gzip"][:-30], "ended before"),
     "damaged xz": (SAVED["xz"][:40] + b"x" * 200, "Corrupt"),
+    "cut zip": (SAVED["zip"][:-30], "incomplete zip"),
+    "empty zip": (zipped({}), "holds no log"),
+    "a zip of two jobs": (zipped({"slurm-77.out": LOG, "slurm-78.out.1": LOG}), "the logs of 2 jobs"),
+    "a tar cut between two files": (tarred({"a.log": b"x", "b.log": b"y"})[:1024], "no end-of-archive mark"),
+    "gzip without end": (reduce(lambda data, _: gzip.compress(data), range(8), b"x"), "packed more than"),
+    "zstd": (b"\x28\xb5\x2f\xfd\x00", "zstd"),
     "a dump with no rank": (b'{"version": "2.10", "entries": []}', "must end in its rank"),
-    "a dump that unpacks without end": (gzip.compress(b"\x80\x02" + b"N" * 2**26, 1), "limit of 64 MiB"),
+    "a dump that unpacks without end": (gzip.compress(b"\x80\x02entries" + b"N" * 2**26, 1), "limit of 64 MiB"),
 }
 
 
@@ -96,17 +127,25 @@ def test_bad_input_is_refused_by_name(case, tmp_path):
 
 def test_a_folders_code_is_ignored_and_its_unreadable_files_are_listed(tmp_path):
     (tmp_path / "train.py").write_text(f"RETRY_ON = ['{ECC}']\n")
+    (tmp_path / "scaler.pkl").write_bytes(b"\x80\x02ctorch\nTensor\n.")
     (tmp_path / "core").write_bytes(BAD["binary"][0])
     (tmp_path / "slurm-77.out").write_text(text_of(steps(), FINISH))
     done = seatrial("triage", tmp_path)
     assert done.exit_code == 0 and f"left out {tmp_path / 'core'}" in done.stderr
 
 
+@pytest.mark.parametrize("damaged", [SAVED["gzip"][:-30], SAVED["zip"][:-30], zipped({"a": ECC}, zipfile.ZIP_BZIP2)])
+def test_a_job_has_not_ended_well_while_one_of_its_logs_is_unread(damaged, tmp_path):
+    (tmp_path / "job").write_bytes(zipped({"job.out": text_of(steps(), FINISH), "job.err": damaged}))
+    done = seatrial("triage", tmp_path / "job")
+    assert done.exit_code == 3 and "1 file of the job could not be read" in done.stdout
+
+
 def test_a_folder_of_several_jobs_is_refused(tmp_path):
     for name in ("slurm-77.out", "slurm-77.err", "slurm-78.out"):
         (tmp_path / name).write_text(LOG)
-    done = seatrial("triage", tmp_path)
-    assert done.exit_code == 2 and "the logs of 2 jobs" in done.stderr
+    for done in (seatrial("triage", tmp_path), seatrial("triage", *tmp_path.iterdir())):
+        assert done.exit_code == 2 and "the logs of 2 jobs" in done.stderr
 
 
 def test_a_logs_text_stays_text(tmp_path):
@@ -115,10 +154,40 @@ def test_a_logs_text_stays_text(tmp_path):
     assert "NodeName=node03 State" in output and "\x1b" not in output and "\x07" not in output
 
 
+def write_ranks(folder, last_lines):
+    folder.mkdir()
+    for rank, last in enumerate(last_lines):
+        (folder / f"rank_{rank}.log").write_text(text_of(list(start_up(8))[2 * rank : 2 * rank + 2], steps(), last))
+    return sorted(folder.iterdir())
+
+
+def inspected(*paths):
+    return [json.loads(line) for line in seatrial("inspect", "--json", *paths).stdout.splitlines()]
+
+
+@pytest.mark.parametrize(
+    "last_lines",
+    [[[] if rank == 5 else watchdog(rank) for rank in range(8)], [ECC] * 8, [ECC, *map(watchdog, range(1, 8))]],
+    ids=["a silent rank", "every host's error", "one rank's error"],
+)
+def test_inspect_judges_a_file_for_each_rank_as_triage_does(last_lines, tmp_path):
+    files = write_ranks(tmp_path / "logs", last_lines)
+    want = json.loads(seatrial("triage", "--json", *files).stdout)["findings"]
+    (whole,), each = inspected(tmp_path / "logs"), inspected(*files)
+    assert whole["kind"] == "job-log" and whole["findings"] == [{"check": "job-log", **f} for f in want]
+    assert [one["findings"][0]["component"] for one in each] == [want[0]["component"]] * 8
+
+
+def test_inspect_points_to_triage_where_the_logs_may_be_of_several_jobs(tmp_path):
+    write_ranks(tmp_path / "run1", map(watchdog, range(2)))
+    write_ranks(tmp_path / "run2", map(watchdog, range(2)))
+    assert "Note: If these logs are of one job, `seatrial triage`" in seatrial("inspect", tmp_path).stdout
+
+
 def test_inspect_and_capture_give_triages_finding(tmp_path):
     (tmp_path / "job").write_text(text := LOG + "srun: error: node02: task 1: Exited with exit code 1\n")
-    triaged, inspected = (json.loads(seatrial(c, "--json", tmp_path / "job").stdout) for c in ("triage", "inspect"))
-    assert inspected["kind"] == "job-log"
-    assert [f["message"] for f in inspected["findings"]] == [f["message"] for f in triaged["findings"]]
+    triaged, judged = (json.loads(seatrial(c, "--json", tmp_path / "job").stdout) for c in ("triage", "inspect"))
+    assert judged["kind"] == "job-log"
+    assert [f["message"] for f in judged["findings"]] == [f["message"] for f in triaged["findings"]]
     first = log_causes(text)[0]
     assert (first.component, first.evidence) == ("node02, rank 5, GPU 1", f"[rank5]: {ECC}")

@@ -10,6 +10,7 @@ import pytest
 from seatrial.core.errors import UsageError
 from seatrial.parsers.job import slurm
 from seatrial.tools.triage import slurm as asking
+from tests.helpers.jobs import retries_spent, start_up, text_of
 from tests.helpers.made_up import seatrial
 from tests.helpers.needs import CHECKOUT
 
@@ -87,6 +88,12 @@ def verdict(answer):
 def test_the_state_of_the_job_and_its_steps_with_its_log(cluster, rows, log, cause):
     cluster["sacct"] = [row(rows[0]), *map(step, rows[1:])]
     assert verdict(triage(log=log)) == (cause, [], [])
+
+
+@pytest.mark.parametrize(("state", "drain"), [("FAILED", ["node03"]), ("PREEMPTED", []), ("TIMEOUT", [])])
+def test_retries_drain_no_host_if_only_the_record_says_that_slurm_stopped_the_job(cluster, state, drain):
+    cluster["sacct"] = [row(state, NodeList="node[01-04]")]
+    assert triage(log=text_of(start_up(16), PROGRESS, retries_spent(0, 3), retries_spent(4, 3)))["drain"] == drain
 
 
 def test_the_failed_node_is_drained_and_not_the_one_that_wrote_the_notice(cluster):
