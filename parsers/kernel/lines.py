@@ -6,7 +6,7 @@ Results depend only on a line's shape, so that they can be cached.
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
@@ -123,9 +123,9 @@ class LineParser:
     """
 
     def __init__(self, vocabulary: Vocabulary | None = None, *, all_errors: bool = False) -> None:
+        self._vocabulary = vocabulary
         self._all_errors = all_errors
         self._known = known().possible_in(vocabulary)
-        self._benign = benign().possible_in(vocabulary)
         self._error_words = _ERROR_WORDS.possible_in(vocabulary)
         self._severe_words = _SEVERE_WORDS.possible_in(vocabulary)
 
@@ -149,6 +149,10 @@ class LineParser:
         if is_severe or self._all_errors or level in _ERROR_LEVELS or self._error_words.occur_in(message):
             return ParsedLine(start, seconds, is_severe=is_severe, template=self._template(message))
         return None
+
+    @cached_property
+    def _benign(self) -> Patterns:
+        return benign().possible_in(self._vocabulary)
 
     def _template(self, message: str) -> str | None:
         if self._benign.occur_in(message):

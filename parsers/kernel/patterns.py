@@ -33,7 +33,7 @@ class Patterns:
         return narrowed
 
     def occur_in(self, shape: str) -> bool:
-        return self.first_in(shape) is not None
+        return bool(self._patterns) and self.first_in(shape) is not None
 
     def first_in(self, shape: str) -> int | None:
         """The index of the first pattern that occurs in the shape."""

@@ -31,8 +31,13 @@ _EVERYDAY = regex(
 )
 #: Tools' own lines that begin with their names: `# dmidecode 3.5`, `smartctl 7.4 ...`, `ping: ...`.
 _NOT_A_COMMAND = regex(r"(?:dmidecode|smartctl) \d|\S+: |nvbandwidth Version|\S+ (?:is|are|was|has|says|shows|statis)")
+#: No sign of a prompt, and no start of a heading or of a bare command.
+_PLAIN_LINE = (
+    r"(?![+!=*-]|Running|Command|CMD|Output of|[\w./-]{2,80}(?:\s|:?\s*$))[^\n$#%>\u276f\u03bb\u00bb\u25b6\u279c]*$"
+)
+_STAMPED_LINE = r"\[ *\d+\.|\[\w{3} |\w{3} [ \d]\d \d|\d{4}-\d\d-\d\dT\S+ \S+ kernel: |<"
 # Few lines of a log get past this. `re` finds a newline many times faster than a `^`.
-_CANDIDATE = regex(r"\n(?![ \t]*(?:\[ *\d+\.|\[\w{3} |\||\w{3} [ \d]\d \d|<))[ \t]{0,16}(\S.{0,600})$", re.MULTILINE)
+_CANDIDATE = regex(rf"\n[ \t]{{0,16}}(?!{_STAMPED_LINE}|[\s|]|{_PLAIN_LINE})(.{{1,601}})$", re.MULTILINE)
 
 
 def commands_in(section: Section, *, only_sure: bool = False) -> list[Section]:

@@ -9,7 +9,10 @@ from msgspec import Struct
 
 
 class Tool(Struct, frozen=True, eq=False):
-    """The patterns match at the start of a line, after any indentation."""
+    """The patterns match at the start of a line, after any indentation.
+
+    Each is tried on every line that no tool claims, so one that is slow to fail starts with a quick lookahead.
+    """
 
     kinds: tuple[str, ...]
     #: The command that prints it, or the name of its log file.
@@ -48,7 +51,7 @@ JOB = Tool(
     r"# (?:nThread|Collective test|nccl-tests|Out of bounds|Avg bus| +Rank +\d| +size +count)"
     r"|\d{1,20} +\d{1,20} +(?:float|double|half|bfloat16|u?int\d*) "
     r"|\[rank\d|srun: |slurmstepd|Traceback \(most|\[Rank \d+\] |torch\.distributed\."
-    r"|.{0,200}(?:NCCL (?:INFO|WARN) |ProcessGroupNCCL)",
+    r"|(?=.*NCCL).{0,200}(?:NCCL (?:INFO|WARN) |ProcessGroupNCCL)",
     body=r".",
 )
 KERNEL = Tool(
@@ -67,7 +70,8 @@ SMI = Tool(
     r"|(?:ECC Errors|Remapped Rows|Retired Pages|GPU Reset Status|Clocks (?:Event|Throttle) Reasons) *$",
     first=r"(?:\w{3} \w{3} [ \d]\d [\d:]{8} \d{4} *\n)?(?:[ \t]*\+-+\+ *\n)?[ \t]*\| NVIDIA-SMI \d|=+NVSMI LOG"
     r"|(?:<\?xml .*\n.*nvidia_smi_log.*\n[ \t]*)?<nvidia_smi_log>|GPU 0: .{1,80}\(UUID: GPU-"
-    r"|(?=.{0,400}?(?:index, |gpu_[a-z]|pci\.|pcie\.|ecc\.|clocks[._]|\.gpu\b|memory\.[tuf]|_rows\.|driver_version))"
+    rf"|(?={_COLUMN}, )"
+    r"(?=.{0,400}?(?:index, |gpu_[a-z]|pci\.|pcie\.|ecc\.|clocks[._]|\.gpu\b|memory\.[tuf]|_rows\.|driver_version))"
     rf"{_COLUMN}(?:, {_COLUMN}){{1,200}} *$",
     body=r"[^,\n]{1,80}, |GPU \d|<|\w{3} \w{3} [ \d]\d [\d:]{8}|[A-Z][\w ]{1,40}(?: {4,}:|$)|NVML library|WARNING",
 )
@@ -137,7 +141,12 @@ TOOLS = (
         body=r"Port \d|[A-Z][\w ]{1,30}: ",
     ),
     Tool(("ibv-devinfo",), r"ibv_devinfo", r"hca_id:\s|state:\s+PORT_|No IB devices found$|Failed to get IB devices"),
-    Tool(("iblinkinfo",), r"iblinkinfo", r"(?:CA|Switch): .*:$|.{0,200}\d ?\[[ \d]{0,4}\] +==\(", body=r"Switch "),
+    Tool(
+        ("iblinkinfo",),
+        r"iblinkinfo",
+        r"(?:CA|Switch): .*:$|(?=.*==\().{0,200}\d ?\[[ \d]{0,4}\] +==\(",
+        body=r"Switch ",
+    ),
     Tool(
         ("ibnetdiscover",),
         r"ibnetdiscover",

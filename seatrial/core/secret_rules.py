@@ -206,15 +206,13 @@ _SEPARATED = regex(
     r"""|<(?P<e>[\w.-]{1,100})>(?=[^<\n]{1,2000}</)""",
     re.IGNORECASE,
 )
-#: Each of those forms has one of these, which take a tenth of the time to look for.
-_SEPARATED_HINTS = regex(
-    r"""value|\n[ \t]|(?:env|arg|set|password|requirepass|masterauth)[ \t]|\(["']|</""", re.IGNORECASE
-)
+#: Each of those forms has one of these, which are much quicker to look for.
+_SEPARATED_HINTS = ("value", "\n ", "\n\t", "env", "arg", "set", "pass", "masterauth", '("', "('", "</")
 _ELEMENT_TEXT = regex("[^<]*")
 
 
 def _separated(text: str) -> Iterator[Span]:
-    if not _SEPARATED_HINTS.search(text):
+    if not any(map(text.casefold().__contains__, _SEPARATED_HINTS)):
         return
     position = 0
     while found := _SEPARATED.search(text, position):
@@ -307,12 +305,12 @@ COMMAND_RULES = (
 
 #: These name a user, not a token, before the `@`.
 _USER_SCHEME_NAMES = ("ssh", "paramiko", "docker", "podman", "sftp", "scp", "rsync", "smb", "lxc", "winrm", "srun")
-_USER_SCHEMES = "".join(f"(?<!{scheme})" for scheme in _USER_SCHEME_NAMES)
+_USER_SCHEMES = "".join(f"(?<!{scheme}://)" for scheme in _USER_SCHEME_NAMES)
 #: A password may contain `@` and `/`, so it runs to the last `@` that is not preceded by a host and a path.
 _TO_LAST_AT = r"""(?:@(?![\w-]+(?:[.:][\w-]+)+[/?])[^\s@,"']{0,100}){0,9}(?=@(?!sha256:))"""
 _USER_INFO = (
-    rf"""://([^\s/:"'\[]*:(?!\d{{1,5}}(?:[/?#,'"]|\s|$))(?:(?!://)[^\s@"])*{_TO_LAST_AT})"""
-    rf"""|{_USER_SCHEMES}://([^\s/:@?,"']+)@(?!sha256:)"""
+    rf"""://(?:([^\s/:"'\[]*:(?!\d{{1,5}}(?:[/?#,'"]|\s|$))(?:(?!://)[^\s@"])*{_TO_LAST_AT})"""
+    rf"""|{_USER_SCHEMES}([^\s/:@?,"']+)@(?!sha256:))"""
 )
 _BARE_ADDRESS = rf"""(?<![^\s,="'])(?!mailto:)[A-Za-z_][\w.-]{{0,100}}:(?!//|\d+,)([^\s@"]{{0,100}}{_TO_LAST_AT})"""
 _LOGIN_WITHOUT_SCHEME = r"""(?i)(?:proxy=["']?|iscsi:|ftpfs#)[\w.-]{1,100}:(?!//)([^\s@]{1,200})@"""

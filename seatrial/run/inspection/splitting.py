@@ -121,21 +121,20 @@ class _Splitter:
         return bare_score > score or bare_score >= _SURE
 
     def _by_prefix(self, section: Section) -> Iterator[Section]:
-        parts = [section]
-        if bare := hosts.without_prefixes(section):
-            score, kind = detect(section.text, self._kinds)
-            bare_score, bare_kind = detect("".join(part.text for part in bare), self._kinds)
-            own = KINDS[bare_kind].own_prefixes if bare_kind else "all"
-            is_foreign = own == "none" or (own == "times" and len(bare) > 1)
-            if kind == "job-log":
-                # Ranks' prefixes alone are a weak sign of a job, as torchrun can start any tool.
-                is_better = score < _SURE and bare_score >= _LIKELY and bare_kind not in JOB.kinds
-            else:
-                is_better = bare_score > score or (bare_score == score and is_foreign)
-            if is_better:
-                parts = bare
-        for part in parts:
+        for part in hosts.without_prefixes(section) if self._has_foreign_prefixes(_ends_of(section)) else [section]:
             yield from [replace(part, kind=self._kinds[0])] if self._kinds else self._by_document(part)
+
+    def _has_foreign_prefixes(self, section: Section) -> bool:
+        if not (bare := hosts.without_prefixes(section)):
+            return False
+        score, kind = detect(section.text, self._kinds)
+        bare_score, bare_kind = detect("".join(part.text for part in bare), self._kinds)
+        if kind == "job-log":
+            # Ranks' prefixes alone are a weak sign of a job, as torchrun can start any tool.
+            return score < _SURE and bare_score >= _LIKELY and bare_kind not in JOB.kinds
+        own = KINDS[bare_kind].own_prefixes if bare_kind else "all"
+        is_foreign = own == "none" or (own == "times" and len(bare) > 1)
+        return bare_score > score or (bare_score == score and is_foreign)
 
     def _by_document(self, section: Section) -> Iterator[Section]:
         """JSON has no lines to know it by, so each tool's document is taken out first."""
@@ -168,6 +167,14 @@ class _Splitter:
         for run in runs:
             if run.tool and not (job and (run.tool is JOB or not _stands_alone(run))):
                 yield from _sections_of_run(run, run.tool, in_job=bool(job))
+
+
+def _ends_of(section: Section) -> Section:
+    """Enough whole lines from both ends of a long log to fill `detect`'s sample, even without their prefixes."""
+    text, length = section.text, 10 * _SAMPLE_CHARACTERS
+    if len(text) <= 2 * length:
+        return section
+    return Section.of(text[: text.rfind("\n", 0, length) + 1] + text[text.rfind("\n", 0, -length) + 1 :])
 
 
 def _is_document(text: str) -> bool:

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from seatrial.run.inspection import inspect_text
+from seatrial.run.inspection import inspect_text, splitting
 from tests.helpers.made_up import seatrial
 from tests.helpers.saved_output import BOOT, LSPCI, XID, bug_report, golden, gpu_csv, inspected, messages, write
 
@@ -115,3 +115,20 @@ def test_an_sosreport(tmp_path, log, status):
     assert (found["kind"], found["host"], found["status"]) == ("sosreport", "gpu07", status)
     unread = [section["title"] for section in found["sections"] if section["note"] == "not understood"]
     assert {"lsmod", "/etc/* (1 file)"} <= set(unread)
+
+
+@pytest.mark.parametrize("stamp", ["Jan  5 10:00:00", "2026-01-05T10:00:00.123456+00:00"])
+def test_a_kernel_line_that_ends_like_a_command_is_no_prompt(stamp):
+    lines = ("audit: ran as root> lspci", "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.")
+    found = inspect_text("".join(f"{stamp} gpu01 kernel: {line}\n" for line in lines))
+    assert [(part.section.kind, part.section.lines) for part in found.parts] == [("dmesg", (1, 2))]
+
+
+def test_a_long_text_loses_its_prefixes_throughout_though_only_its_ends_show_that_it_should(monkeypatch):
+    port = "CA 'mlx5_{}'\n\tPort 1:\n\t\tState: Active\n\t\tPhysical state: LinkUp\n\t\tRate: 400\n"
+    text = "".join(f"10:00:00 {line}\n" for n in range(60) for line in port.format(n).splitlines())
+    complete = inspect_text(text)
+    monkeypatch.setattr(splitting, "_SAMPLE_CHARACTERS", 300)
+    assert len(text) > 20 * 300
+    assert inspect_text(text).parts[0].section == complete.parts[0].section
+    assert (complete.kind, complete.parts[0].section.text.count("\nCA ")) == ("ibstat", 59)
