@@ -14,7 +14,15 @@ from seatrial.suites.rules.bmc import LOG_STOPPED, open_faults
 
 #: A log holds years of events, and the text does not say when the host was last repaired or restarted.
 RECENT_DAYS = 30
-_SEPARATORS = 4
+#: The separators before a record's event, and before its Asserted or Deasserted, which an old ipmitool leaves out.
+_TO_EVENT, _TO_STATE = 4, 5
+
+
+def _is_cut_off(events: list[BmcEvent]) -> bool:
+    if not events or "OEM record" in events[-1].line:
+        return False
+    *earlier, last = (event.line.count("|") for event in events if "OEM record" not in event.line)
+    return last < (_TO_STATE if min(earlier, default=0) >= _TO_STATE else _TO_EVENT)
 
 
 def _judge(events: list[BmcEvent], findings: Findings) -> None:
@@ -26,7 +34,7 @@ def _judge(events: list[BmcEvent], findings: Findings) -> None:
             findings.warn(part, f"{message}, {days:.0f} days before the end of the log", remedy=remedy)
         else:
             findings.add(rule.severity, part, message, remedy=rule.remedy)
-    if events and events[-1].line.count("|") < _SEPARATORS and "OEM record" not in events[-1].line:
+    if _is_cut_off(events):
         findings.unknown("BMC event log", "The last record is cut off", remedy="Provide all of `ipmitool sel elist`.")
     if events and events[-1].is_asserted and events[-1].text.startswith(LOG_STOPPED):
         message = "The BMC's event log is full or disabled, so new faults are not recorded"

@@ -103,7 +103,7 @@
   origin: software
   message: This CUDA or NCCL build is incompatible with the driver or the GPU
   remedy: Use a build for this GPU, with a CUDA version that the driver supports. After a driver update, reboot.
-- pattern: '(?i:Cuda failure) (?:\d+ )?''?(?P<error>[^'']{1,120})'
+- pattern: '(?i:Cuda failure) (?:(?:\S{1,255}:)?\d+ )?''?(?P<error>[^'']{1,120})'
   origin: unclear
   message: "A CUDA call failed: {error}"
   remedy: Look for an Xid on that host, with `seatrial run -k "gpu or kernel"`.

@@ -88,6 +88,7 @@ def test_a_log_line_may_land_after_any_part_of_a_row(host, wrong):
         (row(GIB, 9, "1e+00") + "# Out of bounds values : 0 OK", ""),
         (table([row(8, 0)]).replace("Rank  1", "Rank  0"), "warn a, b: 2 jobs of one rank each"),
         ("b: Test CUDA failure common.cu:1 'out of memory'", "ran out of memory"),
+        ("b: Test CUDA failure common.cu:1 'unspecified launch failure'", "failed: unspecified launch failure"),
         (table([]), "unknown a, b: The table has no rows"),
         (table([row(GIB, 9)]) + table([]).split("#\n")[0], "unknown"),
         (table([row(8, 0)], hosts="a"), "unknown a: Only one rank took part"),
@@ -187,6 +188,11 @@ COMPLAINTS = {
 @pytest.mark.parametrize(("message", "words"), COMPLAINTS.items())
 def test_each_complaint_has_its_cause(message, words):
     assert says(inspected(HEALTHY + warning(message)), words), inspected(HEALTHY + warning(message))
+
+
+def test_sockets_are_put_down_to_a_libfabric_plugin_that_did_not_start():
+    text = warning("NET/OFI aws-ofi-nccl initialization failed") + log("a", "Using network Socket")
+    assert "because the Libfabric plugin did not start" in inspected(text)
 
 
 def test_every_rule_has_a_case_above():
