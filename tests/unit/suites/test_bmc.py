@@ -28,6 +28,8 @@ OTHER_UNIT_IS_WELL = "   9 | 12/25/26 | 13:40:00 UTC | Fan #0x01 | Fully Redunda
 OLD_RECORD = "   9 | 12/01/26 | 13:40:00 UTC | Fan #0x01 | Fully Redundant | Asserted\n"
 NO_DEVICE = Evidence("", "Could not open device at /dev/ipmi0 or /dev/ipmi/0 or /dev/ipmidev/0: No such file", 1)
 SLOW = Evidence(events("Presence detected | Asserted")["bmc_event_listing"], cut_off="gave no answer in 180 s")
+WELL = "Presence detected | Asserted"
+GAVE_UP = Evidence(events(WELL)["bmc_event_listing"], "Get SEL Entry 2 command failed\n" * 2)
 NO_NODE = {"bmc_sensor_listing": ""}
 CASES = [
     ("sensors", sensor("ok", "Presence detected"), "pass", ""),
@@ -82,6 +84,8 @@ CASES = [
     ("events", events() | {"bmc_event_listing": SLOW}, "unknown", "sel clear"),
     ("events", events() | {"bmc_log_listing": NO_DEVICE}, "unknown", "Could not open device"),
     ("events", events(ECC) | {"bmc_log_listing": NO_DEVICE}, "fail", ""),
+    ("events", events(WELL) | {"bmc_log_listing": events(WELL, WELL)["bmc_log_listing"]}, "unknown", "stopped after 1"),
+    ("events", events(WELL) | {"bmc_event_listing": GAVE_UP}, "unknown", "stopped after 1"),
     ("events", events(ECC) | uptime("?"), "unknown", "uptime"),
 ]
 

@@ -128,7 +128,13 @@ test_count = table(
         "NVSwitch bridges": (machine(P5, *efas(8), ib(0x70), ib(0x71), expect={"rdma.count": 10}), "fail", "found 8"),
     },
 )
-test_port_state = table("rdma.port_state", {"EFA's is hard-coded": (machine(P5, *efas()), "skip")})
+test_port_state = table(
+    "rdma.port_state",
+    {
+        "EFA's is hard-coded": (machine(P5, *efas()), "skip"),
+        "but they are counted": (machine(P5, *efas(4), expect={"rdma.active_ports": 5}), "fail", "found 4"),
+    },
+)
 test_rate = table(
     "rdma.rate",
     {
@@ -142,7 +148,12 @@ test_counters = table(
     "rdma.counters",
     {
         "quiet": (machine(P5, *efas()), "pass"),
-        "one stands out": (machine(P5, *efas(counters=DROPS)), "warn", "rx_drops is growing on rdmap0"),
+        "one stands out": (
+            machine(P5, *efas(counters=DROPS)),
+            "warn",
+            "rx_drops is growing on rdmap0",
+            "rx_drops_count",
+        ),
         "no longer": (
             machine(P5, *efas(counters=DROPS), baseline=Earlier(HOUR, rdma_ports=efas(counters=DROPS))),
             "pass",
@@ -163,6 +174,10 @@ test_pkeys = table(
     "rdma.pkeys",
     {
         "joined": (machine(AZURE, ib(is_virtual=True, pkeys=("0x7fff", "0x8003"))), "pass"),
+        "as intended": (
+            machine(AZURE, ib(is_virtual=True, pkeys=("0x7fff",)), expect={"rdma.pkeys": ["0x7fff"]}),
+            "pass",
+        ),
         "not joined": (machine(AZURE, ib(is_virtual=True, pkeys=("0x7fff",))), "fail", "has joined no partition"),
     },
 )

@@ -48,6 +48,7 @@ def with_elements(machine, parent, **elements):
         ("temperature", {"gpu_temp": "85 C", "gpu_temp_max_gpu_threshold": "85 C"}, {"gpu.temperature": "warn"}),
         ("temperature", {"gpu_temp": "88 C", "gpu_temp_slow_threshold": "89 C"}, {}),
         ("temperature", {"gpu_temp": "89 C", "gpu_temp_slow_threshold": "89 C"}, {"gpu.temperature": "fail"}),
+        ("inforom_version", {"img_version": "Unknown Error"}, {"gpu.inforom": "unknown"}),
         ("inforom_version", {"img_version": "Corrupted infoROM"}, {"gpu.inforom": "warn"}),
     ],
     ids=str,

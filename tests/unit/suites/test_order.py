@@ -74,6 +74,7 @@ OLDER = {"model": "MT4123", "board_id": "MT_223", "rate_gbit_s": 200}
         ("rdma.model", {**OLDER, "link_layer": "Ethernet"}, 3, "pass"),
         ("rdma.model", {"model": "MT4126"}, 3, "unknown"),
         ("rdma.link_layer", {}, 3, "pass"),
+        ("rdma.link_layer", {"link_layer": None}, 3, "unknown"),
         ("rdma.link_layer", {"link_layer": "Ethernet"}, 3, "fail"),
         ("rdma.link_layer", {"link_layer": "Ethernet"}, 2, "pass"),
     ],
@@ -123,6 +124,11 @@ def test_a_used_drive_fails_only_its_acceptance(check, log, acceptance, status):
     given = {"nvme_drives": DRIVES[:1], "smart_logs": {"nvme0": log}, "environment": machine}
     described = Host(given=given, expect={"storage.max_power_on_hours": 500, "storage.max_media_errors": 0})
     assert_result(judge_host(check, described, acceptance=acceptance), status)
+
+
+def test_a_drives_age_is_unknown_without_a_smart_log():
+    described = Host(given={"nvme_drives": DRIVES[:1], "smart_logs": None}, expect={"storage.max_power_on_hours": 500})
+    assert_result(judge_host("storage.nvme_age", described, acceptance=True), "unknown", "--sudo")
 
 
 def test_a_label_is_read_from_vpd_as_far_as_it_is_whole():

@@ -98,8 +98,10 @@ def test_a_healthy_rack_of_18_passes_acceptance_with_no_configuration(judged):
     ("present", "options", "status", "words"),
     [
         (17, {}, "warn", "tray index 17 is missing"),
+        (10, {}, "warn", "from slots 1-10"),
         (17, {"acceptance": True}, "unknown", "found 17"),
         (17, {"expect": {"nvlink.trays": 18}}, "fail", "the inventory"),
+        (9, {}, "skip", "only 9 of the 18 trays"),
         (4, {}, "skip", "only 4 of the 18 trays"),
         (4, {"acceptance": True}, "unknown", "set nvlink.trays"),
     ],
@@ -173,6 +175,7 @@ def test_where_jobs_start_imex_a_stopped_daemon_is_no_fault_and_nothing_passes_o
     ("change", "check", "words"),
     [
         ({"imex_channel": False}, "nvlink.imex_channel", "5 of 6 trays"),
+        ({"imex": "inactive"}, "nvlink.imex", "5 of 6 trays"),
         ({"imex_nodes": ["198.18.0.1", "198.18.0.2"]}, "nvlink.imex", "Only one list has 198.18.0.3"),
     ],
 )
@@ -215,6 +218,15 @@ def test_a_slow_gpu_is_named_and_four_are_their_tray(judged, slow, parts):
     results = judged(small(), slow_gpus(*slow))
     assert complaints(results) == {(host, TRAYS): "fail" for host in parts}
     assert {host: [f.component.partition(" (")[0] for f in results[host, TRAYS].findings] for host in parts} == parts
+
+
+@pytest.mark.parametrize(
+    ("change", "status"), [({"imex": "inactive", "imex_enabled": False}, "warn"), ({"imex_nodes": []}, "pass")]
+)
+def test_a_tray_that_is_not_set_up_for_imex_does_not_fail(judged, change, status):
+    machines = small(trays=4)
+    set_imex(machines["r1t02"], **change)
+    assert judged(machines)["r1t02", "nvlink.imex"].status == status
 
 
 def test_a_daemon_whose_command_service_is_off_is_no_fault(judged):
@@ -297,11 +309,37 @@ def test_one_tray_that_takes_the_network_is_named_and_no_gpu_of_it(judged):
     assert (finding.component, "reseat" in finding.remedy) == ("NVLink", False)
 
 
+def test_wrong_values_that_do_not_recur_are_reported_on_their_own_rack(judged):
+    wrong = iter([3])
+    results = judged(small(2, 4), lambda step: printed(step, wrong=next(wrong, 0) if "r2t01" in step.hosts else 0))
+    assert complaints(results) == {("r2t01", RACK): "fail"}
+    assert_result(results["r2t01", RACK], "fail", "did not recur")
+
+
+def test_a_tray_that_hangs_only_with_its_whole_rack_is_named(judged):
+    def nccl_tests(step):
+        if len(step.hosts) > 2 and "r1t03" in step.hosts:
+            hosts = enumerate(member.hostname for member in step.members for _ in member.gpus)
+            started = "".join(f"seatrial: rank {rank} is on {host}\n" for rank, host in hosts if host != "r1t03")
+            return Evidence(started, returncode=124, cut_off="gave no answer")
+        return printed(step)
+
+    results = judged(small(trays=4), nccl_tests)
+    assert_result(results["r1t03", TRAYS], "fail", "on the whole rack")
+    assert_result(results["r1t01", RACK], "unknown", "Repair r1t03")
+
+
+def test_a_rack_without_nvls_does_not_taint_another(judged):
+    results = judged(small(2, 4), lambda step: printed(step, nvls=0 if step.hosts[0].startswith("r2") else 24))
+    assert complaints(results) == {("r2t01", RACK): "warn"}
+
+
 def test_an_imex_error_from_every_pair_blames_no_hardware(judged):
     text = "MNNVL (cliqueSize 8) is available but not working on this system. Check the IMEX channel configuration."
     results = judged(small(), lambda step: Evidence(warning(text, step.hosts[0]), returncode=3))
     assert set(complaints(results).values()) == {"unknown"}
     assert_result(results["r1t01", RACK], "unknown", "IMEX")
+    assert_result(results["r1t02", TRAYS], "unknown", "no pair of trays")
 
 
 def test_one_slow_rack_of_two_is_named_and_the_other_passes(judged):

@@ -32,6 +32,8 @@ test_count = table("rdma.count", {
     "fewer than peers": ([host(ib(0)), TWO, TWO], "fail", "found 1; none at 0000:11:00.0'", "2 of 3 peers"),
     "a place that few have": ([host(ib(0)), TWO, TWO, TWO, THREE], "fail", "none at 0000:11:00.0'"),
     "none at all": ([host(), TWO, TWO], "fail", "found 0"),
+    "fewer than ordered": (host(ib(0), expect={"rdma.count": 2}), "fail", "but found 1'"),
+    "as ordered, with no PCI listing": (host(ib(0), pci_devices=None, expect={"rdma.count": 1}), "pass"),
     "a tie": ([host(ib(0)), TWO], "pass"),
     "no device": (host(), "skip"),
     "no device, and one named": (host(expect={"rdma.ports": ["mlx5_0"]}), "fail"),

@@ -77,6 +77,13 @@ def test_an_error_of_the_set_up_never_fails_a_gpu(text, gpus, failing):
         (2, errors(ECC, 0, 1), [("fail", "GPU 0"), ("fail", "GPU 1")], True),
         (4, [fault(n, "repeat", count=9) for n in range(4)], [("unknown", "GPUs")], False),
         (4, [fault(n, k, count=9) for n in range(4) for k in ("exact", "checksum")], [("fail", "GPUs")], False),
+        (4, [fault(1, "crash", text="exit code -11")], [("unknown", "GPU 1")], False),
+        (
+            4,
+            [fault(n, "repeat", count=9) for n in range(3)] + [fault(3, "memory", "memory", count=1)],
+            [("fail", f"GPU {n}") for n in range(4)],
+            True,
+        ),
         (1, errors(ECC, 0), [("fail", "GPU 0")], True),
         (1, errors(ILLEGAL, 0), [("fail", "GPU 0")], False),
         (1, errors(NEW, 0), [("unknown", "GPU 0")], False),
@@ -88,6 +95,7 @@ def test_an_error_of_the_set_up_never_fails_a_gpu(text, gpus, failing):
 def test_a_fault_is_compared_with_the_other_gpus(gpus, faults, found, hardware):
     result = judged("gpu", stressed(host(gpus=gpus), *faults))
     assert (findings_of(result), blames_hardware(result)) == (found, hardware)
+    assert "peer host" not in result.message
 
 
 def test_an_error_on_every_gpu_of_one_model_is_the_softwares():
@@ -105,6 +113,19 @@ def test_a_lone_gpu_is_compared_with_those_of_its_peers(peers_faults, status):
     own, peer = (host("dgx-spark", called=name) for name in "ab")
     result = judged("gpu", stressed(own, *errors(ILLEGAL, 0)), stressed(peer, *peers_faults))
     assert (result.status, blames_hardware(result)) == (status, not peers_faults)
+    assert ("every peer host shows the same" in result.message) == (status == "unknown")
+
+
+@pytest.mark.parametrize(
+    ("faults", "words"),
+    [
+        (errors("CUDA error: system not yet initialized", 1), "Fabric Manager"),
+        ([fault(n, "split") for n in range(4)], "dcgmi diag"),
+        ([fault(1, "sum", "all_reduce", count=1)], "replace"),
+    ],
+)
+def test_the_remedy_suits_the_fault(faults, words):
+    assert words in judged("gpu", stressed(host(gpus=4), *faults)).findings[0].remedy
 
 
 def test_gpus_that_are_all_slow_are_not_to_be_replaced():

@@ -197,6 +197,11 @@ def test_loopback_takes_the_adapters_that_have_a_gpu_behind_their_switch():
         fixtures.loopback_task(devices, [near], [lone], view.expect)
 
 
+def test_loopback_keeps_the_inventorys_minimum_on_a_slower_port():
+    trial = trial_of(H100, {"port": "mlx5_1", "device": 1, "rate_gbit_s": 200}, client=looped(181))
+    assert judged("loopback", (H100, trial), expect={"stress.loopback_gbit_s": 250}).status == "fail"
+
+
 def looped(gbit_s):
     header = " #bytes     #iterations    BW peak[Gb/sec]    BW average[Gb/sec]   MsgRate[Mpps]\n"
     return f"{header} 8388608    9000     0.00     {gbit_s}     0.005\n"

@@ -131,7 +131,16 @@ def test_sms_that_got_no_work_keep_a_gpu_from_passing():
     assert findings_of(judged("gpu", with_driver(1, sms=66))) == [("unknown", "GPU 0")]
 
 
-@pytest.mark.parametrize(("load", "status"), [({}, "pass"), ({"python": "/opt/python"}, "warn")])
+def test_a_gpu_that_its_own_host_has_outvoted_is_not_outvoted_again():
+    run = with_driver(1, fault(0, "others", "fp32", count=2), digests=[8, 7, 7])
+    [finding] = judged("gpu", run).findings
+    assert finding.evidence.count("\n") == 0
+
+
+@pytest.mark.parametrize(
+    ("load", "status"),
+    [({}, "pass"), ({"python": "/opt/python"}, "warn"), ({"python": "/opt/python", "stress_engine": "driver"}, "pass")],
+)
 def test_a_pytorch_that_the_inventory_names_is_missed(load, status):
     assert judged("gpu", with_driver(1), load=load).status == status
 

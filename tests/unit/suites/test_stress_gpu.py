@@ -101,6 +101,12 @@ def test_a_precision_that_pytorch_lacks_is_recorded_on_its_gpu():
     result = judged("gpu", stressed(node(), {"event": "unsupported", "gpu": 1, "doing": "fp8", "text": "no"}))
     assert [m.details["untested"] for m in result.measurements] == [{}, {"fp8": "no"}, {}, {}]
     assert findings_of(result) == [("warn", "PyTorch")] and "cannot multiply in fp8" in result.message
+    assert [m.details["precisions"] for m in result.measurements] == [["bf16", "fp8"]] * 4
+
+
+def test_gpus_that_cannot_copy_to_each_other_lack_no_precision():
+    run = stressed(node(), {"event": "unsupported", "gpu": 1, "doing": "copy", "text": "no"})
+    assert judged("gpu", run).status == "pass"
 
 
 @pytest.mark.parametrize(
@@ -276,6 +282,7 @@ def ecc(*counts):
         ("Disabled", (0, 0, 2, 40), (0, 0, 3, 40), "fail"),
         ("Disabled", (0, 0, "[N/A]", "[N/A]"), (0, 0, "[N/A]", "[N/A]"), "unknown"),
         ("Disabled", (0, 0), (0, 0), "unknown"),
+        ("Disabled", (0, 3), (0, 5), "pass"),
         ("Enabled", (0, 0), (0, 0), "pass"),
         ("Enabled", (0, 0, 0, 7), (0, 101, 0, 7), "warn"),
         ("Enabled", (0, 5000), (0, 101), "warn"),
@@ -291,6 +298,7 @@ def test_ecc_errors_are_seen_though_the_volatile_counts_reset(persistence, befor
     [
         (stopped(node("dgx-spark"), 88)["too_hot"] | {"precaution": True}, ("unknown", "GPU 0")),
         (stopped(node("dgx-spark"), 90)["too_hot"] | {"precaution": True}, ("fail", "GPU 0")),
+        (stopped(node("dgx-spark"), 88)["too_hot"] | {"limit_c": 85}, ("fail", "GPU 0")),
         ({"zone": "thermal_zone2", "temperature_c": 95.4}, ("unknown", "cooling")),
     ],
 )

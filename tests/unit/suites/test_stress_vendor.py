@@ -13,7 +13,7 @@ from tests.helpers import needs, stress_text
 from tests.helpers.gpu_hosts import host
 from tests.helpers.stress_hosts import findings_of, judged, stopped, task_of, trial_of
 
-H100, SMALL = host(), host(gpus=4)
+H100, SMALL, ONE = host(), host(gpus=4), host(gpus=1)
 
 
 def vendor_run(tool, machine, load, setup=None):
@@ -29,6 +29,7 @@ def dcgm(name):
 
 NVBANDWIDTH, BURN = stress_text.nvbandwidth, stress_text.gpu_burn
 UNKNOWN = [("unknown", "stress")]
+ILLEGAL = "Failure during compute: an illegal memory access was encountered\n"
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,14 @@ UNKNOWN = [("unknown", "stress")]
             [("unknown", "GPU 0"), ("unknown", "GPU 1"), ("fail", "GPU 2"), ("unknown", "GPU 3")],
         ),
         ("gpu_burn", SMALL, BURN(50000, "died", 50000, 50000), [("unknown", "GPU 1")]),
+        ("gpu_burn", SMALL, BURN(*["wrong"] * 4), [("unknown", "GPUs")]),
+        ("gpu_burn", SMALL, BURN(*["died"] * 4, complaint=ILLEGAL * 4), [("unknown", "GPUs")]),
+        ("gpu_burn", ONE, BURN("wrong"), [("fail", "GPU 0")]),
+        ("gpu_burn", ONE, BURN("died", complaint="Failure during compute: x"), [("unknown", "GPU 0")]),
+        ("gpu_burn", ONE, BURN("died", complaint=f"{ILLEGAL}Failure during compute: x"), [("fail", "GPU 0")]),
+        ("gpu_burn", ONE, BURN(50000) + ILLEGAL, [("fail", "GPUs")]),
+        ("gpu_burn", ONE, Evidence(BURN(50000), cut_off="hung"), UNKNOWN),
+        ("gpu_burn", ONE, Evidence(BURN(50000), returncode=1), UNKNOWN),
         ("nvbandwidth", H100, NVBANDWIDTH(8) + "Running device_local_copy.", [("unknown", "nvbandwidth")]),
         ("nvbandwidth", H100, NVBANDWIDTH(8) + "ERROR: Testcase x not found!", [("unknown", "nvbandwidth")]),
         ("nvbandwidth", H100, "nvbandwidth Version: v0.8", [("unknown", "nvbandwidth"), *UNKNOWN]),

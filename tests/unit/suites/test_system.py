@@ -97,6 +97,7 @@ CASES = [
     ("firmware_updates", firmware(4), {}, "warn", "waits for a reboot"),
     ("firmware_updates", firmware(4) | STOPPED, {}, "warn", "waits for a reboot"),
     ("firmware_updates", firmware(4) | STOPPED, {"collected_at": NOW + 11 * DAY}, "unknown", "not yet recorded"),
+    ("firmware_updates", firmware(1) | STOPPED, {"collected_at": NOW + 11 * DAY}, "warn", "waits for a reboot"),
     ("firmware_updates", firmware(4), {"collected_at": NOW + 11 * DAY}, "warn", "waits for a reboot"),
     ("firmware_updates", STOPPED | {"fwupd_history": Evidence(returncode=127)}, {}, "skip", "system.start_fwupd"),
     ("firmware_updates", STOPPED | {"fwupd_history": Evidence(returncode=77)}, {}, "skip", "only root"),

@@ -108,7 +108,9 @@ def test_a_healthy_cluster_passes_in_two_rounds_at_most(monkeypatch, hosts, gpus
     assert complaints(results) == {}
     assert max(trial.setup["round"] for trial in cluster.trials) == (1 if (hosts, gpus) == (1, 8) else 2)
     assert hosts < 17 or [len(group) for group in cluster.groups(2)] == [5, 6, 6]
-    assert {"step_compute_seconds", "final_loss"} <= {m.name for m in results["n01"].measurements}
+    measured = {m.name for m in results["n01"].measurements}
+    assert {"step_compute_seconds", "final_loss"} <= measured
+    assert ("step_communication_seconds" in measured) == (hosts * gpus > 1)
 
 
 @pytest.mark.parametrize("rounds", [None, [1]], ids=["always", "once"])
@@ -195,13 +197,26 @@ HUNG = {"phase": "communication", "hung": True}
 def test_a_group_that_hangs_is_narrowed_down_to_one_host(run, hosts):
     results = run(hosts, failure=lambda host, gpu, number, group: "n02" in group and len(group) > 1 and HUNG)
     assert complaints(results) == {"n02": "fail"}
-    assert_result(results["n02"], "fail", "its partners pass without it")
+    assert_result(results["n02"], "fail", "hung for", "its partners pass without it")
 
 
 def test_a_hang_that_every_group_has_is_unknown_and_one_that_does_not_recur_warns(run):
     always = run(failure=lambda host, gpu, number, group: len(group) > 1 and HUNG)
     assert complaints(always) == dict.fromkeys(names(4), "unknown")
     assert complaints(run(failure=on("n01", value=HUNG, rounds=[2]))) == dict.fromkeys(names(4), "warn")
+
+
+def test_an_all_reduce_that_fails_once_inside_a_node_warns_with_its_error(run):
+    failure = {"phase": "communication", "error": "DistBackendError: Watchdog caught a timeout"}
+    results = run(failure=on("n01", 1, failure, rounds=[1]))
+    assert complaints(results) == {"n01": "warn"}
+    assert_result(results["n01"], "warn", "failed (DistBackendError", "but not again")
+
+
+def test_a_rank_that_fails_in_a_group_is_reported_on_its_own_host(run):
+    failure = {"phase": "compute", "error": "CUDA error: uncorrectable ECC error encountered"}
+    results = run(failure=on("n02", 1, failure, rounds=[2]))
+    assert [host for host, result in results.items() if "ECC" in result.message] == ["n02"]
 
 
 @pytest.mark.parametrize(
