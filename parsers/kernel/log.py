@@ -33,6 +33,7 @@ _BOOT_LINES = (
     "nvrm: loading",
     "mounted filesystem",
 )
+_DRIVER_LOADED = "nvrm: loading nvidia"
 _ADDRESS = regex(
     r"\b(?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b|(?<=PCI:)[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}"
 )
@@ -51,7 +52,7 @@ _TEMPLATES_KEPT, _TEMPLATES_FOLLOWED = 2000, 50
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-class _Line(Struct):
+class _Line(Struct, gc=False):
     number: int
     text: str
     parsed: ParsedLine
@@ -88,7 +89,7 @@ def _count(counts: dict[_Key, _Repeats], key: _Key, line: _Line) -> None:
 @cache
 def _prefilter(*words: str) -> Prefilter:
     """For Xids, known messages and lines with these words."""
-    return Prefilter([*words, "xid (", RECORD_MARK, *patterns.known().texts])
+    return Prefilter([*words, "xid (", RECORD_MARK, _DRIVER_LOADED, *patterns.known().texts])
 
 
 class _Reader:
@@ -106,6 +107,7 @@ class _Reader:
         self.xids: dict[tuple[bool, str], dict[tuple[int, str], _Repeats]] = {}
         self.events: dict[tuple[MessageType, str | None], _Repeats] = {}
         self.templates: dict[str, _Repeats] = {}
+        self.driver_loaded_at = 0
         self._places = list(numbered_blocks(text))
         self._suspect = _prefilter("*") if all_errors else _prefilter(*ALARMS)
         for place in self._places:
@@ -120,6 +122,8 @@ class _Reader:
     def _read(self, block: Block, prefilter: Prefilter) -> None:
         wants_templates = not self._has_too_many_templates
         for number, text, shape, parsed in block.read(prefilter, self._all_errors):
+            if _DRIVER_LOADED in shape:
+                self.driver_loaded_at = number
             if rewritten := self._boot_records.rewrite(shape):
                 if meaning := patterns.meaning_of(rewritten):
                     self._event(_Line(number, text, kernel_lines.locate(shape)), meaning, None)
@@ -174,7 +178,7 @@ class _Reader:
         is_first_sign = previous and not any(known == int(previous[1]) for known, _ in of_device)
         if previous and is_first_sign and not self._is_cleared(address, int(previous[1]), line, code):
             _count(of_device, (int(previous[1]), ""), line)
-        if not self._is_cleared(address, code, line):
+        if not (self._cleared_until and self._is_cleared(address, code, line)):
             _count(of_device, (code, detail), line)
 
     def _is_cleared(self, address: str, code: int, line: _Line, shown_by: int | None = None) -> bool:
@@ -219,12 +223,9 @@ class _Reader:
 
     @cached_property
     def _boot_ends_at(self) -> int:
-        return self.line_of_last(*_BOOT_LINES)
-
-    def line_of_last(self, *words: str) -> int:
         for start, end, number in reversed(self._places):
             shapes = shape_of(self._text[start:end])
-            if (offset := max(map(shapes.rfind, words))) >= 0:
+            if (offset := max(map(shapes.rfind, _BOOT_LINES))) >= 0:
                 return number + shapes.count("\n", 0, offset)
         return 0
 
@@ -278,7 +279,7 @@ def parse(
             repeats.make(Unrecognised, template=text)
             for text, repeats in sorted(reader.templates.items(), key=lambda entry: entry[1].first.number)
         ),
-        driver_loaded_at=reader.line_of_last("nvrm: loading nvidia") if xids[False] else 0,
+        driver_loaded_at=reader.driver_loaded_at if xids[False] else 0,
         now_seconds=now_seconds,
         cleared=cleared,
     )
