@@ -6,6 +6,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -97,7 +98,7 @@ def is_fault(line: str) -> bool:
     return f'{_START}"fault"' in line
 
 
-def parse(text: str) -> PayloadRun:
+def parse(text: str, gpu_count: int | None = None) -> PayloadRun:
     """Ignore other lines, such as NCCL's, and a truncated last line."""
     events = defaultdict(list)
     try:
@@ -111,7 +112,7 @@ def parse(text: str) -> PayloadRun:
             raise ParseError("the payload did not start")
         if (version := events["begin"][0]["version"]) != VERSION:
             raise ParseError(f"output format {version} needs a newer seatrial")
-        return _run(events)
+        return _checked(_run(events), gpu_count)
     except ParseError:
         raise
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
@@ -127,19 +128,34 @@ def _run(events: Mapping[str, list[dict[str, Any]]]) -> PayloadRun:
     return PayloadRun(
         faults=tuple(_fault(event, engine) for event in events["fault"]),
         unsupported={(e["gpu"], e["doing"]): e["text"] for e in events["unsupported"]},
-        filled={
-            e["gpu"]: Filled(e["filled_bytes"], e["total_bytes"], e["shared"], e["model"], e["peer"], e.get("sms"))
-            for e in events["filled"]
-        },
+        filled={e["gpu"]: _filled(e) for e in events["filled"]},
         rates=dict(rates),
         timed=tuple(
-            Timed(e["test"], tuple(e["gpus"]), e["size_bytes"], e["moved_bytes"], tuple(map(_positive, e["times"])))
+            Timed(
+                e["test"], tuple(e["gpus"]), e["size_bytes"], float(e["moved_bytes"]), tuple(map(_positive, e["times"]))
+            )
             for e in events["timed"]
         ),
         finished=tuple(events["end"][0]["finished"]) if events["end"] else None,
         engine=engine,
         verified={(e["gpu"], e["doing"]): Verified(int(e["digest"]), int(e["sms"])) for e in events["verified"]},
     )
+
+
+def _checked(run: PayloadRun, gpu_count: int | None) -> PayloadRun:
+    """The rules look GPUs up by these numbers."""
+    pairs = [*run.ring, *((fault.gpu, fault.peer) for fault in run.faults if fault.peer is not None)]
+    gpus = {*run.filled, *(fault.gpu for fault in run.faults), *chain(*pairs, *(timed.gpus for timed in run.timed))}
+    if not all(isinstance(gpu, int) and 0 <= gpu < (gpu_count or math.inf) for gpu in gpus):
+        raise ValueError("it names a GPU that was not loaded")
+    if any(a == b for a, b in pairs) or not {gpu for gpu, _ in (*run.rates, *run.verified)} <= run.filled.keys():
+        raise ValueError("it contradicts another line")
+    return run
+
+
+def _filled(event: dict[str, Any]) -> Filled:
+    sizes = int(float(event["filled_bytes"])), int(_positive(event["total_bytes"]))
+    return Filled(*sizes, event["shared"], event["model"], event["peer"], event.get("sms"))
 
 
 def _fault(event: dict[str, Any], engine: str) -> FaultEvent:

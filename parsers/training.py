@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
 from seatrial.core.errors import ParseError
 
@@ -20,7 +21,7 @@ class Rank(Struct, frozen=True):
     platform: str
     parameters: int
     #: The first and the last.
-    losses: list[float]
+    losses: Annotated[list[float], Meta(min_length=1)]
     #: Checksums by step: of the loss and the gradient before all_reduce, and of the weights after the update.
     gradients: list[str]
     weights: list[str]
@@ -55,9 +56,9 @@ def parse(text: str) -> TrainingOutput:
     lines = [line.removeprefix(MARK) for line in text.splitlines() if line.startswith(MARK)]
     try:
         events = [json.loads(line) for line in lines]
-        ranks = tuple(Rank(**event) for event in events if "gradients" in event)
-        failures = tuple(Failure(**event) for event in events if "phase" in event)
+        ranks = tuple(convert(event, Rank) for event in events if "gradients" in event)
+        failures = tuple(convert(event, Failure) for event in events if "phase" in event)
         without_cuda = next((event["without_cuda"] for event in events if "without_cuda" in event), None)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, ValidationError) as error:
         raise ParseError(f"a line of the training payload is damaged ({error})") from None
     return TrainingOutput(ranks, failures, without_cuda)

@@ -34,8 +34,6 @@ def judge_domain(domain: ImexDomain, findings: Findings) -> None:
     is_complete = domain.state and numbers and all(node.connections.keys() == numbers for node in domain.nodes)
     if not is_complete:
         findings.unknown("IMEX", "The output is incomplete", remedy="Give all that `nvidia-imex-ctl -N` prints.")
-    elif not any(node.is_ready for node in domain.nodes) and not findings.items:
-        findings.fail("IMEX", f"The IMEX domain is {domain.state}: no node is ready", remedy=START_IMEX)
     elif domain.state != "UP" and not findings.items and not any(map(is_placeholder, domain.nodes)):
         findings.warn("IMEX", f"The IMEX domain is {domain.state}", remedy=_CHECK_NETWORK)
 

@@ -99,7 +99,7 @@ def test_gpu(
     the driver, and then also compares the SMs of each GPU.
     """
     (trial,) = stress_trials
-    run = parse_run(trial) if trial.outputs["load"].stdout.strip() else _completed(trial)
+    run = parse_run(trial, len(stress_devices)) if trial.outputs["load"].stdout.strip() else _completed(trial)
     faults = compare_with_peer_hosts(run, stress_trials, stress_devices, findings)
     report_faults(faults, run.ring, stress_devices, stress_trials, findings)
     _report_untested_precisions(run, findings)

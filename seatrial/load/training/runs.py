@@ -91,9 +91,11 @@ def _is_local(failure: Failure) -> bool:
 
 def _output(trial: Trial) -> TrainingOutput:
     try:
-        return training.parse(trial.outputs["load"].stdout)
+        output = training.parse(trial.outputs["load"].stdout)
     except ParseError:
         return TrainingOutput()
+    gpus = {rank.gpu for rank in output.ranks} | {failure.gpu for failure in output.failures}
+    return output if gpus <= set(range(trial.setup["ranks"])) else TrainingOutput()
 
 
 def runs_of(trials: Iterable[Trial]) -> list[Run]:

@@ -65,10 +65,10 @@ _OTHER_HOST = "Rerun together with another host of this model, to tell the GPU f
 _CHECK_LINKS = "Check nvlink.*, pcie.* and rdma.* on this host. Over PCIe, also check IOMMU translation and ACS."
 
 
-def parse_run(trial: Trial) -> PayloadRun:
+def parse_run(trial: Trial, gpu_count: int | None = None) -> PayloadRun:
     load = trial.outputs["load"]
     try:
-        return gpu_payload.parse(load.stdout)
+        return gpu_payload.parse(load.stdout, gpu_count or len(trial.setup.get("kinds", ())))
     except ParseError as error:
         remedy = _software_remedy(trial.setup.get("engine"))
         raise Unknown(f"{error}, and {load.ending}", evidence=load.last_lines(), remedy=remedy) from None

@@ -220,7 +220,7 @@ test_kernel_logs = table(with_kernel_logs, {
     "the firmware's record of the crash": (
         ([], [REBOOT, *((END + 31, line) for line in BERT)]), "hardware node01 drain node01"
     ),
-    "many warnings": (([], NOTES), "undetermined", None, "2 more warnings"),
+    "many warnings": (([], NOTES), "undetermined", f"unknown{' warn' * 11} pass", "2 more warnings"),
 })  # fmt: skip
 
 

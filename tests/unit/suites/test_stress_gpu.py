@@ -124,6 +124,15 @@ def test_nothing_passes_on_a_load_that_did_not_reach_its_end(damaged):
     assert [(r.status, r.blocked_by) for r in results] == [("unknown", None), *[("unknown", "stress.gpu")] * 4]
 
 
+@pytest.mark.parametrize(
+    ("faults", "filled"),
+    [([fault(4, "exact")], {}), ([fault(1, "copy", peer=1)], {}), ([], {"total_bytes": 0}), ([], {"gpu": 1})],
+)
+def test_a_line_that_cannot_be_true_is_malformed(faults, filled):
+    result = judged("gpu", stressed(node(), *faults, filled=filled))
+    assert (result.status, "a line is malformed" in result.message) == ("unknown", True)
+
+
 def test_a_gpu_that_shows_no_work_does_not_pass():
     assert findings_of(judged("gpu", stressed(node(), worked=3))) == [("unknown", "GPU 3")]
     assert judged("gpu_speed", stressed(node(), worked=0)).status == "unknown"

@@ -65,6 +65,18 @@ ILLEGAL = "Failure during compute: an illegal memory access was encountered\n"
         ("gpu_burn", SMALL, BURN(50000, "died", 50000, 50000), [("unknown", "GPU 1")]),
         ("gpu_burn", SMALL, BURN(*["wrong"] * 4), [("unknown", "GPUs")]),
         ("gpu_burn", SMALL, BURN(*["died"] * 4, complaint=ILLEGAL * 4), [("unknown", "GPUs")]),
+        (
+            "gpu_burn",
+            SMALL,
+            BURN(*["died"] * 4, complaint=f"{ILLEGAL * 3}Failure during compute: x"),
+            [("unknown", "GPUs")],
+        ),
+        (
+            "nvbandwidth",
+            H100,
+            f"{NVBANDWIDTH(8)}[CUDA_ERROR_ECC_UNCORRECTABLE] uncorrectable ECC error encountered in expression x",
+            [("fail", "GPUs")],
+        ),
         ("gpu_burn", ONE, BURN("wrong"), [("fail", "GPU 0")]),
         ("gpu_burn", ONE, BURN("died", complaint="Failure during compute: x"), [("unknown", "GPU 0")]),
         ("gpu_burn", ONE, BURN("died", complaint=f"{ILLEGAL}Failure during compute: x"), [("fail", "GPU 0")]),

@@ -265,6 +265,8 @@ def test_an_error_on_every_host_is_the_softwares(run):
         (Evidence("", "ModuleNotFoundError: No module named 'torch'", 1), "exited with 1"),
         (Evidence(returncode=None, cut_off="is unreachable"), "is unreachable"),
         (Evidence(f'{training.MARK}{{"gpu": 0, "gradients": ['), "no result"),
+        (Evidence(f'{training.MARK}{{"gpu": 99, "phase": "compute"}}'), "no result"),
+        (Evidence(f'{training.MARK}{{"gpu": 0, "phase": "compute", "error": null}}'), "no result"),
     ],
 )
 def test_a_host_with_no_result_is_unknown(run, evidence, words):
