@@ -27,8 +27,10 @@ _EXCEPTION = regex(
     rb"|(?:(?<=\.errors\.)|(?<=\.exceptions\.)|(?<=\.exc\.))[A-Z]\w{0,60}(?<!Warning)|socket\.(?:timeout|gaierror))"
     rb"(?:: (?P<text>.{0,120})|:?\s{0,200}$)"
 )
-# A traceback quotes source code, and `set -x` the job's script. Both may hold the text of an error that never happened.
-_SOURCE_CODE = regex(r"(?:^|[\]:)] ?)(?:\s{2,}(?:raise|except|if|elif|assert|print|return|class|from)\b|\++ \w)")
+# Tracebacks, C++ frames and `set -x` quote code, which may hold the text of an error that never happened.
+_SOURCE_CODE = regex(
+    r"(?:^|[\]:)] ?)(?:\s{2,}(?:raise|except|if|elif|assert|print|return|class|from)\b|\++ \w|frame #\d)"
+)
 _QUIET_LEVEL = regex(r"\b(?:WARNING|INFO|DEBUG)\b|Warning: |\bW\d{4} \d\d:")
 _LOUD_LEVEL = regex(r"\b(?:ERROR|CRITICAL|FATAL|NCCL WARN)\b|\[[EF]\d")
 # "Exited before training completed", "Epoch 1 training complete" and "Training completed: 45%" are no good end.

@@ -96,6 +96,17 @@ def test_retries_drain_no_host_if_only_the_record_says_that_slurm_stopped_the_jo
     assert triage(log=text_of(start_up(16), PROGRESS, retries_spent(0, 3), retries_spent(4, 3)))["drain"] == drain
 
 
+def test_a_completed_job_whose_agent_lost_the_store_as_it_left_ended_well(cluster):
+    cluster["sacct"] = [row("COMPLETED")]
+    warning = (
+        "[W312 04:10:31.2 TCPStore.cpp:115] [c10d] recvVector failed on SocketImpl(fd=3, remote=[n1]:29500)",
+        "frame #2: c10::DistNetworkError::DistNetworkError(c10::SourceLocation) + 0x72 (0x7f80 in libc10.so)",
+        "W0312 04:10:31.3 71 dynamic_rendezvous.py:1298] The node 'n2_71_0' has failed to shutdown the rendezvous "
+        "'77' due to an error of type RendezvousConnectionError.",
+    )
+    assert verdict(triage(log=text_of(PROGRESS, warning))) == ("none", [], [])
+
+
 def test_the_failed_node_is_drained_and_not_the_one_that_wrote_the_notice(cluster):
     cluster["sacct"] = [row("NODE_FAIL", FailedNode="n3")]
     notice = "slurmstepd: error: *** JOB 77 ON n1 CANCELLED AT 2026-03-14T09:30:00 DUE TO NODE FAILURE ***\n"
