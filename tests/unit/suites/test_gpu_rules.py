@@ -26,6 +26,10 @@ def test_a_change_to_one_gpu_gives_its_one_complaint(platform, changes, expect, 
     assert status == "unknown" or all(finding.remedy and finding.evidence for finding in result.findings)
 
 
+def test_processes_that_cannot_be_read_are_unknown():
+    assert judged("gpu.processes", host(gpus=2, used="Insufficient Permissions")).status == "unknown"
+
+
 def with_elements(machine, parent, **elements):
     """The machine's XML, with elements that the lab's cards never print at the start of GPU 0's `parent`."""
     more = "".join(f"<{tag}>{value}</{tag}>" for tag, value in elements.items())

@@ -91,6 +91,9 @@ test_logs = table(triage_log, {
     "an excerpt does not show that they never worked": (
         (jobs.retries_spent(0, 3), jobs.retries_spent(4, 3)), "hardware 192.0.2.3 drain 192.0.2.3"
     ),
+    "a port that went down on most hosts": (
+        (RUNNING, map(port_down, range(0, 16, 4)), timeouts()), "undetermined", None, "something that they share"
+    ),
     "an exit with no error": (
         (RUNNING, jobs.summary("node02", 5, 1)), "undetermined node02", None, "no error of its own"
     ),
@@ -162,6 +165,8 @@ test_slurms_record = table(with_slurm, {
     "a failed node, in any state": (
         ([], attempt("FAILED", failed_node="node03")), "hardware node03 drain node03", "fail"
     ),
+    "two signs of one host": (([f"[rank9]: {ECC}"], NODE03_FAILED), "hardware node03 drain node03", "fail"),
+    "bare exits are kept": (([srun("node02", 5)], NODE03_FAILED), "hardware node03 drain node03", "fail warn"),
     "its reason is quoted": (([], NODE03_FAILED, ["node03"]), "hardware node03 drain node03", "fail", "is silent"),
     "the log's error is kept as a warning": (([BUG], NODE03_FAILED), "hardware node03 drain node03", "fail warn"),
     "and so is another host's fault": (
@@ -217,6 +222,7 @@ test_kernel_logs = table(with_kernel_logs, {
     "an OOM kill beside a bug": (([BUG], [], [OOM]), "application node02", "fail warn pass"),
     "no OOM kill where it began": (([KILLED], [], [LINK_DOWN]), "undetermined node02", "fail warn pass"),
     "a suspect beside a drained host": (([], [FELL_OFF], [LINK_DOWN]), "hardware node01 drain node01"),
+    "a restart": (([], [REBOOT]), "undetermined node01", "warn pass", "It restarted"),
     "the firmware's record of the crash": (
         ([], [REBOOT, *((END + 31, line) for line in BERT)]), "hardware node01 drain node01"
     ),
@@ -231,3 +237,35 @@ def test_the_one_host_of_a_job_shares_its_fault_with_nobody():
 def test_a_second_report_of_the_failure_is_a_warning():
     ras = "Job summary\n=======\nDEAD\n  Process 9005 on node 192.0.2.3 managing GPU 1\n"
     assert_answer(triage_files({"job.out": jobs.text_of(RUNNING, BUG), "ras": ras}), "application node02", "fail warn")
+
+
+def counts(communicator, collective, usual, **odd):
+    """A RAS report's block, in which the ranks named as rank5=89 differ from the others of 16."""
+    yield f"#0-0 ({communicator * 16}) MISMATCH"
+    yield f"  Communicator ranks have different {collective} operation counts"
+    yield f"  {16 - len(odd)} ranks have launched up to operation {usual}"
+    for rank, count in ((int(name[4:]), count) for name, count in odd.items()):
+        process = f"GPU {rank % 4} managed by process 9 on node 192.0.2.{rank // 4 + 1}"
+        yield f"  Rank {rank} has launched up to operation {count} -- {process}"
+
+
+def with_ras(*blocks):
+    return triage_files({"job.out": jobs.text_of(UP), "ras": jobs.text_of(*blocks)})
+
+
+test_ras_reports = table(with_ras, {
+    "late because it waits in another communicator": (
+        ([*counts("a", "AllReduce", 90, rank5=89)], [*counts("b", "AllReduce", 6, rank5=8, rank9=5)]),
+        "undetermined node03",
+    ),
+    "another collective elsewhere is no mismatch": (
+        ([*counts("a", "AllReduce", 90, rank5=89)], [*counts("b", "Broadcast", 3, rank5=4)]), "undetermined"
+    ),
+})  # fmt: skip
+
+
+def test_a_file_that_could_not_be_read_takes_away_no_cause():
+    evidence = JobEvidence()
+    evidence.add_text("job.out", jobs.text_of(RUNNING, BUG))
+    evidence.unread.append("job.err: damaged")
+    assert_answer(triage(evidence), "application node02", "fail unknown")

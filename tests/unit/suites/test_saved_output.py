@@ -106,6 +106,9 @@ test_ibdiagnet = table(
     }
 )
 
+NO_QP = " Failed to modify QP 71 to RTR\n Unable to Connect the HCA's through the link\n"
+test_perftest = table({"the queue pairs cannot connect": (NO_QP, "fail", "could not start")})
+
 SEL = golden("ipmitool-sel/power-came-back")
 LOG_EVENT = "   3 | 03/02/26 | 08:15:03 UTC | Event Logging Disabled SEL | {}\n"
 test_bmc_log = table(
