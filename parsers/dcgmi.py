@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from msgspec import Struct, field
@@ -59,8 +58,7 @@ class Result(Struct, frozen=True):
     other: str | None = None
 
 
-@dataclass
-class Note:
+class Note(Struct):
     text: str
     gpu: int | None = None
     other: str | None = None

@@ -12,10 +12,9 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.errors import ParseError
 from seatrial.core.regex import regex
@@ -100,8 +99,7 @@ class DockerLog(Struct, frozen=True):
         return self.corrupt_database == "buildkit"
 
 
-@dataclass
-class _Process:
+class _Process(Struct):
     """What one dockerd process printed."""
 
     #: Its lines that are not log entries, since the last one that is.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -31,8 +30,7 @@ _SXID = regex(r"NVSwitch (non-fatal|fatal) error (\d{1,6})(?:.{0,80}?pci bus id 
 _MAX_LINE, _MAX_ERRORS = 1000, 1000
 
 
-@dataclass
-class Error:
+class Error(Struct):
     """The lines with one message."""
 
     message: str

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass, field
 from typing import ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.errors import ParseError
 from seatrial.core.regex import regex
@@ -58,8 +57,7 @@ class BurnRun(Struct, frozen=True):
     unattributed_errors: tuple[str, ...] = ()
 
 
-@dataclass
-class _Progress:
+class _Progress(Struct):
     """The progress lines so far. The dictionaries are by GPU."""
 
     percent: float = 0

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.errors import ParseError
 from seatrial.core.regex import regex
@@ -44,8 +43,7 @@ class Listing(Struct, frozen=True):
     cut_off: bool
 
 
-@dataclass
-class _Block:
+class _Block(Struct):
     header: re.Match[str] | None = None
     fields: dict[str, str] = field(default_factory=dict)
     notes: str = ""

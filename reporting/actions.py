@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from seatrial.core.host_errors import connection_remedy
 from seatrial.core.model import CONNECTION, Finding, Health, Status
@@ -19,8 +20,7 @@ _HEADLINES = {
 _SHARED_HEADLINES = {Status.FAIL: "A fault in", Status.UNKNOWN: "No verdict on", Status.WARN: "Someone should look at"}
 
 
-@dataclass
-class Action:
+class Action(Struct):
     remedy: str
     severity: Status
     problems: list[FindingGroup] = field(default_factory=list)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from seatrial.core.hostnames import fold
 from seatrial.core.model import Status
@@ -52,8 +53,7 @@ class Section(NamedTuple):
         return f"{TITLES[self.kind]}: {self.total or 'none'}"
 
 
-@dataclass
-class Changes:
+class Changes(Struct):
     #: When the run before this one started; None if there was none.
     since: str | None = None
     items: list[Change] = field(default_factory=list)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from seatrial.core.host_errors import NOT_ABOUT_THE_HOST, from_stored
 from seatrial.core.hostnames import fold
@@ -29,8 +30,7 @@ def banner_of(header: Record) -> str:
     return SIMULATED if str(header.get("run_id")).startswith(SIMULATED_RUN) else ""
 
 
-@dataclass
-class FindingGroup:
+class FindingGroup(Struct):
     """One finding that some hosts share. The evidence and serial are the first host's."""
 
     finding: Finding
@@ -52,8 +52,7 @@ class FindingGroup:
         return f"{name}, {identified(serial)}" if serial and len(self.hosts) == 1 and serial not in name else name
 
 
-@dataclass
-class Skipped:
+class Skipped(Struct):
     checks: dict[str, None] = field(default_factory=dict)
     hosts: dict[str, None] = field(default_factory=dict)
     optional: bool = False

@@ -6,6 +6,7 @@ from typing import Any
 
 from seatrial.core.model import Shard
 from seatrial.core.regex import regex
+from seatrial.core.structs import as_dict
 
 _OUTSIDE_BUDGET = "outside this run's load budget"
 _WAIVED_UNTIL = regex(r"\(until (\d{4}-\d\d-\d\d)\)$")
@@ -20,7 +21,7 @@ def upgrade_record(record: dict[str, Any]) -> None:
         record.update(optional=was_optional(detail), waived_until=until and until[1], expect_keys=None)
     elif record["_type"] == "diag_header" and "shards" not in record:
         shard = _shard_in(str(record.get("command")))
-        record["shards"] = [vars(shard)] if shard else []
+        record["shards"] = [as_dict(shard)] if shard else []
 
 
 def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:

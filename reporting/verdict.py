@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.model import Status, worst
 
@@ -16,8 +15,7 @@ JUDGED = (Status.PASS, Status.WARN, Status.FAIL)
 UNTESTED = ("needs_sudo", "needs_tool", "busy", "unsupported", "not_collected")
 
 
-@dataclass
-class Tally:
+class Tally(Struct):
     """The results of one host, or of what hosts share, such as the fabric."""
 
     counts: Counter[Status] = field(default_factory=Counter)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -31,8 +30,7 @@ class Stage(Struct, frozen=True):
     line: str
 
 
-@dataclass
-class Message:
+class Message(Struct):
     is_error: bool
     text: str
 

@@ -37,8 +37,7 @@ TWIN_PORT_COUNT = 64
 _PORT_LABEL = regex(r"(?:1/(?=\d{1,3}/))?(\d{1,3})(?:/(\d{1,3}))?")
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(Struct, frozen=True, dict=True):
     #: The node's description, such as "node01 mlx5_0" or "MF0;leaf01:MQM9700/U1".
     description: str
     number: int

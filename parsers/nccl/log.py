@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.errors import ParseError
 from seatrial.core.regex import regex
@@ -109,8 +108,7 @@ class NcclLog(Struct, frozen=True):
         return sorted(set(range(count)).difference(*(process.ranks for process in self.processes)))
 
 
-@dataclass
-class _ProcessBuilder:
+class _ProcessBuilder(Struct):
     """One process, as far as the log has been read."""
 
     values: dict[str, str] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from seatrial.core.files import read_table
+from seatrial.core.precompiled import read_table
 from seatrial.core.regex import regex
 
 #: A value's path, such as `ecc_mode/current`, and the value as it was printed.

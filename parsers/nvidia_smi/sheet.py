@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from seatrial.parsers.nvidia_smi.fields import Cell
 
 
-@dataclass
-class Sheet:
+class Sheet(Struct):
     #: The values printed above the first GPU.
     heading: list[Cell] = field(default_factory=list)
     #: The values of each GPU.

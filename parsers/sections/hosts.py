@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from seatrial.core.errors import UsageError
 from seatrial.core.hostnames import HostBudget
@@ -48,8 +49,7 @@ _HEAD_CHARACTERS, _MIN_PREFIXED_SHARE = 8000, 0.75
 _ASKED = regex(r"\b(?:pdsh|clush)\b[^|;]*? -\w*w ?['\"]?([\w.,\[\]-]+(?:['\"]? -w ?['\"]?[\w.,\[\]-]+)*)")
 
 
-@dataclass
-class FleetOutput:
+class FleetOutput(Struct):
     #: The lines of each host, or group of hosts with the same output.
     lines: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
     #: What the launcher says of a host or group: a time-out, an exit code.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from seatrial.core.files import read_table
+from seatrial.core.precompiled import read_table
 
 
 def rows(name: str) -> list[str]:

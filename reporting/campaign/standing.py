@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.model import Status, worst
 from seatrial.reporting.campaign.contract import Contract, Values
@@ -41,8 +40,7 @@ class Attempt(Struct, frozen=True):
     voided: int
 
 
-@dataclass
-class Standing:
+class Standing(Struct):
     attempts: list[Attempt] = field(default_factory=list)
     hardware: KnownParts = field(default_factory=KnownParts)
     #: The verdict that stands, for each check that needs no other.

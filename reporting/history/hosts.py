@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from seatrial.reporting.changes import Change
 from seatrial.reporting.history.database import Database
@@ -14,8 +15,7 @@ from seatrial.reporting.results import Results
 _LAST_SIGHTING = "SELECT * FROM sightings WHERE serial = ? ORDER BY last_run DESC, id DESC LIMIT 1"
 
 
-@dataclass
-class HostState:
+class HostState(Struct):
     parts: list[HostPart] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     #: The checks that have ever given it a verdict.

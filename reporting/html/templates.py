@@ -31,17 +31,16 @@ _STYLES = ("vendor/uPlot.min.css", "page.css", "certificate.css", "print.css")
 
 def render(template: str, data: object = None, /, **values: object) -> str:
     """`data` is for the page's script; without it the page has none."""
-    from jinja2 import Environment, FunctionLoader, StrictUndefined
+    from jinja2 import Environment, StrictUndefined
     from markupsafe import Markup
 
-    from seatrial.reporting.html.template_cache import TemplateCache
+    from seatrial.reporting.html.loader import PrecompiledLoader
 
     environment = Environment(
-        loader=FunctionLoader(_read),
+        loader=PrecompiledLoader(),
         autoescape=True,
         undefined=StrictUndefined,
         optimized=False,  # Each template is used once.
-        bytecode_cache=TemplateCache(),
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -54,7 +54,7 @@ class Check(Struct, frozen=True, dict=True):
     def needs_pytest(self) -> bool:
         """Whether it has marks, parameters or fixtures that only pytest can apply, or a workload to plan."""
         takes_only_evidence = self.arguments and all(name in SOURCES or name in BUILT_IN for name in self.arguments)
-        has_workload = any(probe.load_seconds for probe in self.probes)
+        has_workload = self.is_load and any(probe.load_seconds for probe in self.probes)
         return bool(pytest_marks(self.function)) or not takes_only_evidence or has_workload
 
     @cached_property

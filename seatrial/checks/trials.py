@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from msgspec import Struct, field
 
 from seatrial.core.errors import NoVerdict, Unknown
 from seatrial.core.model import Evidence, Trial
@@ -20,8 +21,7 @@ R = TypeVar("R")
 DRY_RUN = "not started: --dry-run"
 
 
-@dataclass
-class LoadLog:
+class LoadLog(Struct, dict=True):
     """All the trials of one load, and why any host took no part."""
 
     trials: Sequence[Trial] = ()

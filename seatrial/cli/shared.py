@@ -13,7 +13,6 @@ from typing import Any
 import click
 
 from seatrial.reporting.gate import Gate
-from seatrial.reporting.history import open_history
 from seatrial.reporting.html import Page, write_html
 from seatrial.reporting.terminal import report_lines, wrapped
 from seatrial.run.options import HostOptions, RunOptions, options_from
@@ -56,6 +55,8 @@ def report(folder: Path, gate: Gate, history: Path | None = None, *, keep: bool 
     page, changes = Page(folder), None
     try:
         if history:
+            from seatrial.reporting.history import open_history  # Late, as most runs keep none.
+
             with open_history(history) as database:
                 changes = database.add(page.results, just_ended=True)
     finally:

@@ -35,13 +35,6 @@ def read_text(path: Path, max_bytes: int = MAX_INPUT_BYTES) -> str:
     return decode(data)
 
 
-def read_table(path: Path) -> Any:
-    """Load a YAML file that ships with seatrial. PyYAML is imported only when one is needed."""
-    import yaml
-
-    return yaml.load(path.read_text(encoding="utf-8"), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-
-
 class _PrivateFile(io.FileIO):
     def __init__(self, path: Path, mode: str) -> None:
         super().__init__(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from seatrial.core.errors import NeedsSudo, NeedsTool, Unknown
 
 #: What `blocked_by` says when the host itself could not be read.
@@ -112,8 +114,7 @@ class Evidence:
         return "\n".join(text[-2000:].splitlines()[-count:])
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """A piece of hardware or software that a finding can name."""
 
     name: str
@@ -216,8 +217,7 @@ class Waiver:
     until: str | None = None
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(Struct, frozen=True):
     """One of the parts that --shard cut a list of hosts into."""
 
     index: int
@@ -227,8 +227,7 @@ class Shard:
     digest: str | None = None
 
 
-@dataclass(frozen=True)
-class EarlierHardware:
+class EarlierHardware(Struct, frozen=True):
     """The most of each part that earlier runs found under a host's name."""
 
     gpus: int
@@ -265,11 +264,10 @@ class Target:
     inventory_lengths: Mapping[str, int] | None = None
 
 
-@dataclass(frozen=True)
-class HostEvidence:
+class HostEvidence(Struct, frozen=True):
     """Everything that was collected from one host."""
 
-    probes: Mapping[str, Evidence] = field(default_factory=dict)
+    probes: Mapping[str, Evidence] = {}
     #: Why collection ended early, and ssh's stderr.
     error: str | None = None
     stderr: str = ""
@@ -279,8 +277,7 @@ class HostEvidence:
     baseline: HostEvidence | None = None
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     """One load that some hosts took part in, and what its commands printed."""
 
     hosts: tuple[str, ...]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import os
 import re
-import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -111,7 +110,7 @@ def _lock_file(path: Path, guarded: Path) -> Iterator[None]:
             try:
                 with suppress(OSError):  # The holder's name is optional, and a full disk may reject it.
                     file.truncate(0)
-                    file.write(f"process {os.getpid()} on {socket.gethostname()}".encode())
+                    file.write(f"process {os.getpid()} on {os.uname().nodename}".encode())
                 yield
             finally:
                 path.unlink(missing_ok=True)

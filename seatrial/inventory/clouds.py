@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from seatrial.core.files import read_table
+from seatrial.core.precompiled import read_table
 from seatrial.inventory.profiles import Profile, profile_of
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core import scontrol
 from seatrial.core.programs import output_of
@@ -22,8 +21,7 @@ class Partition(Struct, frozen=True):
     max_nodes: float
 
 
-@dataclass
-class OfferedNode:
+class OfferedNode(Struct):
     #: As sinfo prints it. Only a plain `idle` is free: not reserved, planned for a job, or powered down.
     state: str
     gpus: int

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.checks import Expect, Fleet
 from seatrial.checks.sources import Load, register
@@ -40,8 +39,7 @@ class Plan(Struct, frozen=True):
     question: str | None = None
 
 
-@dataclass
-class Planning:
+class Planning(Struct):
     fleet: Fleet
     #: The hosts that are reachable and may be loaded, in inventory order.
     hosts: list[str]

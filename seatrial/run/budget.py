@@ -5,8 +5,9 @@ from __future__ import annotations
 import bisect
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import Struct, field
 
 from seatrial.checks.sources import Load
 from seatrial.core.errors import Busy, NoVerdict
@@ -30,8 +31,7 @@ def plan_among(load: Load, planning: Planning, hosts: Collection[str], why: NoVe
     return plan
 
 
-@dataclass
-class Budget:
+class Budget(Struct):
     nodes: int | None
     seconds: float | None
     #: The higher, the more recently a host was loaded.

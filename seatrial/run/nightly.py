@@ -7,7 +7,6 @@ from pathlib import Path
 
 from seatrial.core.errors import UsageError
 from seatrial.reporting.gate import Gate
-from seatrial.reporting.history import open_history
 from seatrial.run.budget import Budget
 from seatrial.run.options import option
 from seatrial.run.start import RUNS
@@ -43,9 +42,12 @@ class NightlySettings:
         needed = limited or options.new_only or (nightly and not has_output)
         default = DEFAULT_HISTORY if needed else None
         self.history = Path(options.history) if options.history else default
-        with open_history(self.history) as history:
-            last_loaded = history.last_loaded()
-            self.earlier_hardware = history.earlier_hardware()
+        last_loaded, self.earlier_hardware = {}, {}
+        if self.history:
+            from seatrial.reporting.history import open_history  # Late, as most runs keep none.
+
+            with open_history(self.history) as history:
+                last_loaded, self.earlier_hardware = history.last_loaded(), history.earlier_hardware()
         seconds = None if options.load_minutes is None else options.load_minutes * 60
         self.budget = Budget(options.load_nodes, seconds, last_loaded) if limited or nightly else None
         self.gate = Gate(strict, options.new_only, options.min_coverage)

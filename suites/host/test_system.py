@@ -9,8 +9,8 @@ from pathlib import Path
 
 from seatrial.checks import Expect, Findings, Trait, check
 from seatrial.core.errors import NotApplicable
-from seatrial.core.files import read_table
 from seatrial.core.model import Evidence, Part
+from seatrial.core.precompiled import read_table
 from seatrial.core.regex import regex
 from seatrial.fixtures.host.system import MAX_SKEW, SERVICES, START_FWUPD
 from seatrial.parsers.environment import Environment

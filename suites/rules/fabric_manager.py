@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from seatrial.checks import Findings
-from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.precompiled import read_table
 from seatrial.parsers.fabric_manager import Error, FabricManagerLog
 from seatrial.parsers.kernel.events import KernelLog, Xid
 from seatrial.parsers.sysfs.pci import normal_address

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from seatrial.core.files import read_table
+from seatrial.core.precompiled import read_table
 
 #: Ends the name of the profile for a share of a platform's GPUs: a virtual machine, or a smaller board.
 PARTIAL = "-partial"

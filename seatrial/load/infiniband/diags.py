@@ -6,10 +6,9 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.errors import NoVerdict, ParseError, Unknown, Unsupported
 from seatrial.core.model import Evidence
@@ -52,8 +51,7 @@ class HostPort(Struct, frozen=True):
         return shlex.join([tool, "-C", self.device, "-P", str(self.port), *flags])
 
 
-@dataclass
-class FabricOutputs:
+class FabricOutputs(Struct):
     """The tools' output for one fabric."""
 
     through: HostPort

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from ipaddress import ip_interface
 from typing import TypeVar
+
+from msgspec import Struct
 
 from seatrial.core.model import ALL_RAILS as ALL_RAILS
 from seatrial.load.networks import ETHERNET, NetworkKind
@@ -17,8 +18,7 @@ from seatrial.parsers.sysfs.net import Interface
 K = TypeVar("K")
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(Struct, frozen=True):
     """A host's attachment to one rail."""
 
     host: str

@@ -5,9 +5,10 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from seatrial.checks import Expected, Limit, Origin
 from seatrial.checks.trial_result import Grade, Sample, TrialResult
@@ -34,8 +35,7 @@ def worst_sample(samples: Iterable[Sample], limit: Limit) -> Sample | None:
     return (max if limit.is_maximum else min)(samples, key=lambda sample: sample.value, default=None)
 
 
-@dataclass
-class GradedTrial:
+class GradedTrial(Struct, dict=True):
     """A trial whose setup was made by `rounds.record_trial`."""
 
     trial: Trial

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import product
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from seatrial.core.majority import majority
 from seatrial.load.training.runs import Place, Run
@@ -31,8 +30,7 @@ class Difference(Struct, frozen=True):
     agreeing: int
 
 
-@dataclass
-class Comparison:
+class Comparison(Struct):
     differences: dict[Run, Difference] = field(default_factory=dict)
     #: The step at which all_reduce gave a wrong sum of equal gradients.
     wrong_sums: dict[Run, int] = field(default_factory=dict)

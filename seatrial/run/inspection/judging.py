@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
 from typing import Any
+
+from msgspec import Struct, field
 
 from seatrial.checks import Check, Findings, Fleet, HostView, judge
 from seatrial.checks.expectations import Mode
@@ -26,8 +27,7 @@ from seatrial.suites.inspect import coverage
 TargetOf = Callable[[str | None], Target]
 
 
-@dataclass
-class Part:
+class Part(Struct):
     """A section, with what was read from it and the verdicts on that."""
 
     section: Section

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.precompiled import read_table
 from seatrial.core.structs import replace
 from seatrial.core.text import counted
 from seatrial.load.infiniband.reading import CounterBaseline

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.precompiled import read_table
 from seatrial.core.text import counted
 from seatrial.parsers.infiniband.topology import Port, switches_first
 from seatrial.parsers.infiniband.ufm_events import Event
@@ -34,8 +33,7 @@ class ReplacedCable(Struct, frozen=True):
     when: datetime | None = None
 
 
-@dataclass(eq=False)
-class SuspectLink:
+class SuspectLink(Struct, eq=False):
     """One link's events since its cable was last changed."""
 
     ends: tuple[Port, ...]
@@ -64,8 +62,7 @@ class SuspectLink:
         return ", ".join(f"{codes()[code][1]} ({counted(n, 'event')} {code})" for code, n in self.codes.most_common())
 
 
-@dataclass
-class EventCount:
+class EventCount(Struct):
     count: int
     example: Event
     #: The first few hosts or switches that the events name.

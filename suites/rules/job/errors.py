@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.precompiled import read_table
 from seatrial.core.structs import replace
 from seatrial.parsers.job.events import EXCEPTION, Event, Group, JobLog
 from seatrial.parsers.job.log import LogReader

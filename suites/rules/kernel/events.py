@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.checks import Findings
-from seatrial.core.files import read_table
 from seatrial.core.model import Part, Status
+from seatrial.core.precompiled import read_table
 from seatrial.parsers.kernel.events import Event, KernelLog, Occurrences
 from seatrial.parsers.sysfs.pci import normal_address
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from seatrial.checks import Findings
-from seatrial.core.files import read_table
 from seatrial.core.model import Part, Status
+from seatrial.core.precompiled import read_table
 from seatrial.parsers.kernel.events import KernelLog, Xid
 from seatrial.parsers.kernel.log import RECOVERY_ACTION_XID
 from seatrial.suites.rules.kernel.events import quote

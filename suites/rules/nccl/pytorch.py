@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
+
+from msgspec import Struct, field
 
 from seatrial.checks import Findings
 from seatrial.checks.trial_result import Sample, Symptom, TrialResult
@@ -22,8 +23,7 @@ from seatrial.suites.rules.pairs import interrupted
 _BUS_FACTOR = {"all_reduce": 2, "all_gather": 1, "alltoall": 1}
 
 
-@dataclass
-class _Events:
+class _Events(Struct):
     """What the payload printed on one host during one step."""
 
     began: bool = False

@@ -11,8 +11,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from seatrial.checks import Findings
-from seatrial.core.files import read_table
 from seatrial.core.model import Status
+from seatrial.core.precompiled import read_table
 from seatrial.core.regex import regex
 from seatrial.parsers.nccl.log import Complaint
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.checks import Expected, Findings
-from seatrial.core.files import read_table
+from seatrial.core.precompiled import read_table
 from seatrial.parsers.nccl import log as nccl_log
 from seatrial.parsers.nccl import nccl_tests
 from seatrial.run.inspection import inspect_text
