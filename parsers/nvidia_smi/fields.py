@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -57,7 +58,8 @@ class Field(Struct, frozen=True):
 @cache
 def fields() -> Mapping[str, Field]:
     table = read_table(Path(__file__).with_suffix(".yaml"))
-    return {name: Field(name, **entry) for name, entry in table.items()}
+    # The names become keyword arguments, which Python matches much faster if they are interned.
+    return {name: Field(sys.intern(name), **entry) for name, entry in table.items()}
 
 
 @cache

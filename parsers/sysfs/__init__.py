@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -14,9 +13,9 @@ from seatrial.core.regex import regex
 _LAST_FILE = "/proc/sys/kernel/ostype"
 # The first colon ends the path, unless it is inside a folder that is named by a PCI address.
 _FOLDER_REST = r"[0-9a-f]{2}(?::[0-9a-f]{2}\.[0-7])?/"
-_LINE = regex(rf"^(/[^:\n]*(?::{_FOLDER_REST}[^:\n]*)*):(?!{_FOLDER_REST})([^\r\n]*)", re.MULTILINE)
-#: Hosts of one model print many of their listings alike.
-_CACHED_LISTINGS = 64
+_LINE = regex(rf"(/[^:\n]*(?::{_FOLDER_REST}[^:\n]*)*):(?!{_FOLDER_REST})([^\r\n]*)")
+#: Hosts of one model print many of their listings alike, and most lines of the others.
+_CACHED_LISTINGS, _CACHED_LINES = 64, 16_384
 
 
 def command(*globs: str) -> str:
@@ -33,11 +32,17 @@ def under(folder: str, names: Iterable[str]) -> list[str]:
 def parse(text: str) -> Mapping[str, str]:
     """The text of each file, by its path."""
     lines: dict[str, list[str]] = defaultdict(list)
-    for path, line in _LINE.findall(text):
+    for path, line in filter(None, map(_path_and_line, text.split("\n"))):
         lines[path].append(line)
     if lines.pop(_LAST_FILE, None) != ["Linux"]:
         raise ParseError("the listing of system files is incomplete")
     return {path: "\n".join(content).strip() for path, content in lines.items()}
+
+
+@lru_cache(_CACHED_LINES)
+def _path_and_line(listed: str) -> tuple[str, str] | None:
+    found = _LINE.match(listed)
+    return (found[1], found[2]) if found else None
 
 
 @lru_cache(_CACHED_LISTINGS)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,7 @@ class Fleet:
         self.probe_set = probe_set
         self.targets = {target.name: target for target in targets}
         self.checks = {check.id: check for check in checks}
+        self.has_load_tests = any(check.is_load for check in self.checks.values())
         self.mode = mode or Mode()
         self.today = today
         self.profiles = built_in_profiles() if profiles is None else profiles
@@ -79,6 +81,15 @@ class Fleet:
         view = HostView(self, self.targets[host], self._evidence_of(host), self._given_of(host))
         view.restore(self._parsed.get(host))
         return view
+
+    @contextmanager
+    def brief_view(self, host: str) -> Iterator[HostView]:
+        """For a pass over all hosts. In a large fleet the view is freed at once, which spares the garbage collector."""
+        if len(self.targets) <= _VIEW_CACHE_SIZE:
+            yield self.view(host)
+            return
+        yield (view := self._new_view(host))
+        vars(view).clear()  # Its parts refer back to it.
 
     def hosts_judged_on(self, load: str) -> set[str]:
         """The hosts on which a check of this load is selected, after -k and --lf. The others are only partners."""
@@ -104,11 +115,11 @@ class Fleet:
         packs = len(self.targets) > _VIEW_CACHE_SIZE or worker_count(len(self.targets)) > 1
 
         def read(host: str) -> tuple[Hashable, list[str], dict[str, Any], bytes]:
-            view = self.view(host)
-            ran = [name for name, e in view.evidence.probes.items() if not (e.not_run or e.lacked_its_tool)]
-            outcomes = ((name, view.outcome(name)) for name in traits)
-            values = {name: o.value for name, o in outcomes if o.value is not None and not o.partial_evidence}
-            return view.peer_group, ran, values, pack(view.fixtures()) if packs else b""
+            with self.brief_view(host) as view:
+                ran = [name for name, e in view.evidence.probes.items() if not (e.not_run or e.lacked_its_tool)]
+                outcomes = ((name, view.outcome(name)) for name in traits)
+                values = {name: o.value for name, o in outcomes if o.value is not None and not o.partial_evidence}
+                return view.peer_group, ran, values, pack(view.fixtures()) if packs else b""
 
         peer_values: dict[tuple[str, Hashable], PeerValues[Any]] = defaultdict(PeerValues)
         probes_run: dict[Hashable, set[str]] = defaultdict(set)

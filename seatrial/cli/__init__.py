@@ -60,8 +60,7 @@ class _Commands(click.Group):
             formatter.write_dl(sorted(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Importing and parsing make many objects, but a judged host is a cycle that must not linger.
-        gc.set_threshold(50_000, 2, 2)
+        gc.set_threshold(100_000, 5, 10)  # Importing and parsing make many objects, and few of them are in cycles.
         atexit.register(gc.freeze)  # Python then exits without searching them all for garbage.
         try:
             return super().invoke(ctx)

@@ -117,7 +117,7 @@ class RunFolder:
 
 
 def _evidence(by_name: Mapping[str, Any]) -> dict[str, Evidence]:
-    return {name: Evidence(**fields) for name, fields in by_name.items()}
+    return convert(by_name, dict[str, Evidence])
 
 
 def _host_evidence(data: Mapping[str, Any]) -> HostEvidence:

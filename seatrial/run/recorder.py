@@ -54,7 +54,7 @@ def _host_records(view: HostView) -> Iterator[tuple[str, dict[str, object]]]:
         of_profile = {key: value for key, value in profile.expect.items() if key not in overrides} if profile else {}
         expected = {"profile": profile and profile.name, "by_profile": of_profile, "by_inventory": overrides}
         yield "host_expectations", {"host": host, **expected, "found": _found(view, [*of_profile, *overrides])}
-    if any(check.is_load for check in view.fleet.checks.values()):
+    if view.fleet.has_load_tests:
         loads = list(loads_run_on(view))
         yield "host_loads", {"host": host, "loads": loads, "by_inventory": inventory_lengths(view.target)}
     for name in fact_names() if evidence.probes else ():

@@ -139,10 +139,10 @@ class Runner(Struct, frozen=True):
         plain = [check_id for check_id in selected if not (session and check_id in session.checks)]
 
         def judge_host(host: str) -> JudgedHost:
-            view = fleet.view(host)
             checks = ((check_id, self.catalogue.get(check_id)) for check_id in plain if host in selected[check_id])
-            results = [judge(check, view) if check else _undefined_check(name, host) for name, check in checks]
-            return JudgedHost.of(view, results)
+            with fleet.brief_view(host) as view:
+                results = [judge(check, view) if check else _undefined_check(name, host) for name, check in checks]
+                return JudgedHost.of(view, results)
 
         if worker_count(len(hosts)) > 1:
             _ = fleet.peer_values  # Or each worker would read every host.
