@@ -29,6 +29,7 @@ FORMAT_VERSION = 1
 MAX_LINE_BYTES = 64 * 2**20
 #: What goes wrong when stored JSON does not have the shape that we wrote.
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, MsgspecError)
+_STATUSES = {status.value: status for status in Status}
 Record = dict[str, Any]
 Scrub = Callable[[Mapping[str, object]], Record]
 
@@ -160,12 +161,17 @@ def read_results(run: str | Path, check: str = "*") -> list[CheckResult]:
     return [result for result in map(result_of, records) if fnmatchcase(result.check, check)]
 
 
+def status_of(record: Mapping[str, Any]) -> Status:
+    """The status of a `check_result` record. To call the enum takes several times as long."""
+    return _STATUSES.get(record["status"]) or Status(record["status"])
+
+
 def result_of(record: Mapping[str, Any]) -> CheckResult:
     """A `check_result` record as the model has it."""
     try:
         fields = {name: record[name] for name in CheckResult.__dataclass_fields__ if name in record}
         fields.update(
-            status=Status(record["status"]),
+            status=status_of(record),
             findings=tuple([Finding(**{**f, "severity": Status(f["severity"])}) for f in record["findings"]]),
             measurements=tuple([Measurement(**entry) for entry in record.get("measurements", ())]),
             series=tuple(

@@ -188,19 +188,27 @@ class Results:
             self.versions[record["host"]] = {k: str(v) for k, v in (record["versions"] or {}).items() if v}
 
     def _add_result(self, record: Record) -> None:
-        host, check = record["host"], intern(record["check"])
-        findings = result_of(record).findings if record["findings"] else ()
-        detail, cause, about = record.get("detail", ""), record.get("blocked_by"), record.get("about")
-        keys = None if record["expect_keys"] is None else tuple(record["expect_keys"])
-        skip = (record.get("reason"), detail)
-        key = (record["status"], findings, *skip, cause, about, record["optional"], record["waived_until"], keys)
-        if key not in self._interned:
-            self._interned[key] = Verdict(Status(key[0]), *key[1:])
-        self.checks.setdefault(check, "")
-        verdict = self._interned[key]
-        if earlier := self.verdicts[host].get(check):  # A parametrised check has a result for each value.
+        host, check, keys = record["host"], intern(record["check"]), record["expect_keys"]
+        key = (
+            record["status"],
+            result_of(record).findings if record["findings"] else (),
+            record.get("reason"),
+            record.get("detail", ""),
+            record.get("blocked_by"),
+            record.get("about"),
+            record["optional"],
+            record["waived_until"],
+            None if keys is None else tuple(keys),
+        )
+        if (verdict := self._interned.get(key)) is None:
+            verdict = self._interned[key] = Verdict(Status(key[0]), *key[1:])
+        if check not in self.checks:
+            self.checks[check] = ""
+        verdicts = self.verdicts[host]
+        if check in verdicts:  # A parametrised check has a result for each value.
+            earlier = verdicts[check]
             verdict = max(earlier, verdict, key=_weight)._replace(findings=earlier.findings + verdict.findings)
-        self.verdicts[host][check] = verdict
+        verdicts[check] = verdict
         if record["metrics"] or record.get("measurements"):
             self.readings[host] += _readings(check, record)
         for entry in record.get("measurements", ()) if check == STRESS else ():
@@ -238,7 +246,9 @@ class Results:
         """Verdicts by what they are about: a host, a rack or the fabric, through whichever host it was read."""
         found: dict[str, dict[str, Verdict]] = {host: {} for host in self.hosts}
         for host, verdicts in self.verdicts.items():
-            for check, verdict in verdicts.items():
+            if own_verdicts := {check: verdict for check, verdict in verdicts.items() if not verdict.about}:
+                found[host] = found.get(host, {}) | own_verdicts
+            for check, verdict in ((check, verdict) for check, verdict in verdicts.items() if verdict.about):
                 own = found.setdefault(self.subject_of(host, verdict), {})
                 if check not in own or _weight(verdict) > _weight(own[check]):
                     own[check] = verdict

@@ -14,7 +14,7 @@ from seatrial.core.model import CONNECTION, CheckResult, Finding, Health, Shard,
 from seatrial.core.racks import RACK
 from seatrial.reporting.grouping import grouped
 from seatrial.reporting.parts import identified
-from seatrial.reporting.records import Record, read_records, result_of
+from seatrial.reporting.records import Record, read_records, result_of, status_of
 from seatrial.reporting.shards import missing_shards
 from seatrial.reporting.verdict import UNTESTED, Decision, Tally, decide
 
@@ -113,12 +113,12 @@ class Summary:
             self.footer = record
 
     def _add_result(self, record: Record) -> None:
-        host, status = record["host"], Status(record["status"])
+        host, status, about = record["host"], status_of(record), record.get("about")
         self.counts[status] += 1
         self._selected.add(host)
-        if record.get("about") == RACK:
+        if about == RACK:
             self.rack_measurements[host] += record["measurements"]
-        tally = self._shared if record.get("about") else self._tallies[host]
+        tally = self._shared if about else self._tallies[host]
         tally.add(status, record.get("reason"), bool(record.get("optional")))
         if status is Status.SKIP:
             skipped = self.skipped[record["reason"], record["detail"]]

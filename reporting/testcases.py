@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from seatrial.core.model import CheckResult, Finding, Status
 from seatrial.core.text import printable
-from seatrial.reporting.records import Record, result_of
+from seatrial.reporting.records import Record, result_of, status_of
 from seatrial.reporting.terminal import finding_lines
 
 SUITE = "seatrial"
@@ -17,7 +19,6 @@ OUTCOMES = {
     Status.UNKNOWN: "error",
     Status.SKIP: "skipped",
 }
-_STATUSES = {status.value: status for status in Status}
 _METADATA = ("host", "check", "status", "reason", "blocked_by", "findings", "metrics")
 _STOPPED = Finding(
     Status.UNKNOWN, "run", "The run is incomplete: it was stopped before every check was judged, or lacks a shard"
@@ -43,7 +44,7 @@ def explanation(result: CheckResult) -> str:
     return "\n\n".join("\n".join(finding_lines(finding)) for finding in result.findings)
 
 
-class TestCase(NamedTuple):
+class TestCase(Struct, frozen=True):
     """What JUnit and the JSON report say of a result."""
 
     host: str
@@ -62,7 +63,7 @@ def metadata_of(record: Record) -> dict[str, Any]:
 
 def case_of(record: Record) -> TestCase:
     """Most results are passes, for which no `CheckResult` need be built."""
-    status, texts = _STATUSES[record["status"]], ("", "")
+    status, texts = status_of(record), ("", "")
     if status is not Status.PASS:
         result = result_of(record)
         texts = headline(result), explanation(result)

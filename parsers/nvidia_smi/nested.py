@@ -14,7 +14,7 @@ from seatrial.parsers.pasted import without_remark
 # No XML library: it would reject truncated output, which still shows faults.
 _ELEMENT = regex(r'<(/?)(\w{1,80})(?: id="([^"<>]{0,40})")?>(?:([^<]{0,300})</\2>)?')
 _EMPTY_ELEMENT = regex(r"<(\w{1,80})></\1>")
-_SECTION_START = regex(r"\n\t\t<(?!/)")
+_SECTION_START = regex(r"\n\t\t(?=<[^/])")
 _MAX_CACHED_CHARACTERS = 4000
 _TOP: tuple[str, ...] = ("",)
 _GPU_HEADING = regex(r"GPU ([0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d)")
@@ -28,8 +28,7 @@ def read_xml(text: str) -> Sheet:
     if "<nvidia_smi_log>" in text and "</nvidia_smi_log>" not in text:
         sheet.incomplete = CUT_OFF
     cells, stack = sheet.heading, _TOP
-    first, *sections = _SECTION_START.split(_without_clock_lists(text))
-    for section in (first, *("<" + section for section in sections)):
+    for section in _SECTION_START.split(_without_clock_lists(text)):
         read = _read_section if len(section) < _MAX_CACHED_CHARACTERS else _read_section.__wrapped__
         found, gpus, stack = read(section, stack)
         cells += found

@@ -61,7 +61,14 @@ class Event(NamedTuple):
 
 
 def _each(outcomes: Outcomes) -> Iterator[tuple[str, str, Verdict]]:
-    return ((name, check, verdict) for name, own in outcomes.verdicts.items() for check, verdict in own.items())
+    """Every verdict but the passes."""
+    passed = Status.PASS
+    return (
+        (name, check, verdict)
+        for name, own in outcomes.verdicts.items()
+        for check, verdict in own.items()
+        if verdict.status is not passed
+    )
 
 
 def _text(finding: Finding) -> str:

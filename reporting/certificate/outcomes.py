@@ -15,6 +15,7 @@ from seatrial.reporting.results import Results, Verdict
 from seatrial.reporting.verdict import JUDGED, UNTESTED
 
 NOT_TESTED = (Status.SKIP, "not tested")
+_LABELS = {status: (status, status.value) for status in JUDGED} | {Status.UNKNOWN: (Status.UNKNOWN, "no verdict")}
 _NEVER_RUN = Verdict(Status.SKIP, reason="not_collected")
 
 
@@ -49,10 +50,8 @@ class Run(Struct, frozen=True):
 
 
 def label_of(verdict: Verdict) -> tuple[Status, str]:
-    if verdict.status is Status.UNKNOWN:
-        return verdict.status, "no verdict"
-    if verdict.status is not Status.SKIP:
-        return verdict.status, verdict.status.value
+    if verdict.status in _LABELS:
+        return _LABELS[verdict.status]
     if verdict.reason == "waived":
         return Status.WARN, "waived"
     return NOT_TESTED if verdict.reason in UNTESTED else (Status.SKIP, "does not apply")
@@ -76,9 +75,12 @@ class Tested:
     def add(self, outcomes: Outcomes, subject: str, check: str, host: str = "", *, applied: bool = True) -> None:
         """A pass says nothing of a value that was not `applied`."""
         verdict, host = outcomes.verdict(subject, check), host or subject
-        self._counts[NOT_TESTED if verdict.status is Status.PASS and not applied else label_of(verdict)] += 1
-        self.was_judged |= verdict.status in JUDGED
-        if (verdict.findings or verdict.status is not Status.SKIP) and (run := outcomes.source(subject, check)):
+        self._counts[NOT_TESTED if not applied and verdict.status is Status.PASS else label_of(verdict)] += 1
+        is_judged = verdict.status in JUDGED
+        self.was_judged |= is_judged
+        if (is_judged or verdict.findings or verdict.status is Status.UNKNOWN) and (
+            run := outcomes.source(subject, check)
+        ):
             self._runs[run].append(host)
         if (host, check) in outcomes.loads.used:
             self._loads.add(outcomes.loads.used[host, check])
