@@ -5,6 +5,7 @@ python -m benchmarks.fleet_size [--hosts 256 1024 4096] [--against COMMIT] [--ke
 
 import argparse
 import contextlib
+import os
 import random
 import re
 import subprocess
@@ -27,12 +28,10 @@ HEADING = f"{'':20}  hosts   seconds    ms/host  peak MiB"
 EARLIER = """
 import os, sys
 from pathlib import Path
-from benchmarks.fleet_size import measure, multiplied, record
-commit, count, work = sys.argv[1], int(sys.argv[2]), Path("work").absolute()
+from benchmarks.fleet_size import multiplied, record
 os.environ["PYTHONPATH"] = os.getcwd()
-work.mkdir()
-source = multiplied(record(work), count, work / "fleet")
-measure(commit, count, sys.executable, "-m", "seatrial", "replay", source, "-o", work / "out", cwd=".")
+(work := Path("work").absolute()).mkdir()
+multiplied(record(work), int(sys.argv[1]), work / "fleet")
 """
 
 
@@ -80,6 +79,7 @@ def multiplied(recorded, count, path):
 
 def measure(name, count, *command, cwd):
     """Peak memory is that of the command and its workers together, with shared pages counted once."""
+    os.sync()  # Or it would share the machine with the writing of its input.
     started, peak_kib = time.perf_counter(), 0
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=running.environment(), cwd=cwd)
     while process.poll() is None:
@@ -95,12 +95,16 @@ def measure(name, count, *command, cwd):
 
 
 def measure_commit(commit, count, work):
-    """That commit's own benchmark, up to its figure for a replay."""
+    """That commit records a fleet with its own probes, which is then varied and timed as ours is."""
     tree = work / "earlier"
     tree.mkdir()
     archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, stdout=subprocess.PIPE, check=True).stdout
     subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
-    subprocess.run([sys.executable, "-c", EARLIER, commit, str(count)], cwd=tree, check=True)
+    subprocess.run([sys.executable, "-c", EARLIER, str(count)], cwd=tree, check=True)
+    for number, path in enumerate(sorted(tree.glob("work/fleet/evidence/*"))):
+        path.write_text(varied(path.read_text(), number))
+    # `python -m` imports from its working folder first.
+    measure(commit, count, sys.executable, "-m", "seatrial", "replay", "work/fleet", "-o", "work/out", cwd=tree)
 
 
 def main():

@@ -154,7 +154,13 @@ def read(cells: Iterable[Cell]) -> dict[str, Any]:
                 arguments[name], printed[name] = bool(int(mask) & bit), printed["clock_reason_mask"]
     elif "clock_reason_mask" in unreadable:
         unreadable |= dict.fromkeys(_REASON_BITS.keys() - printed.keys(), unreadable["clock_reason_mask"])
-    return {**arguments, "lost": lost, "shown": frozenset(arguments), "unreadable": unreadable, "printed": printed}
+    return {**arguments, "lost": lost, "shown": _shared(tuple(arguments)), "unreadable": unreadable, "printed": printed}
+
+
+@lru_cache(maxsize=64)
+def _shared(names: tuple[str, ...]) -> frozenset[str]:
+    """GPUs of one model and driver show the same fields."""
+    return frozenset(names)
 
 
 @lru_cache(maxsize=8192)

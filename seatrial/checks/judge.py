@@ -12,7 +12,6 @@ from seatrial.checks.check import Check, pytest_exception
 from seatrial.checks.expectations import KEYS
 from seatrial.checks.findings import Findings
 from seatrial.checks.obligations import Unmet, covering
-from seatrial.checks.site_names import names_seen_by
 from seatrial.checks.view import HostView, as_no_verdict
 from seatrial.core.errors import Busy, NeedsSudo, NeedsTool, NotApplicable, NoVerdict, Unknown, Unsupported
 from seatrial.core.model import CONNECTION, CheckResult, Finding, Status, worst
@@ -22,11 +21,13 @@ from seatrial.core.structs import replace
 def judge(check: Check, evidence: HostView, extra: Mapping[str, Any] | None = None) -> CheckResult:
     """Judge one host. `extra` holds the arguments that pytest supplies."""
     result = _raw_result(check, evidence, extra or {})
+    if not result.findings:
+        return result
     # A load that could not run on a part, such as a dead link, may be a secondary finding too.
-    names_parts = check.is_load and result.findings and all(finding.part_id for finding in result.findings)
+    names_parts = check.is_load and all(finding.part_id for finding in result.findings)
     if result.status in (Status.FAIL, Status.WARN) or names_parts:
         result = _suppress_secondary_findings(result, check, evidence)
-    return _waive(result, evidence) if result.findings else result
+    return _waive(result, evidence)
 
 
 def _raw_result(check: Check, view: HostView, extra: Mapping[str, Any]) -> CheckResult:
@@ -112,7 +113,7 @@ def _unmet_obligation(check: Check, skip: NoVerdict, view: HostView) -> Unmet:
         if bound.error:
             # To say that nothing is owed needs evidence too.
             return bound.error if isinstance(skip, NotApplicable) and isinstance(bound.error, Unknown) else None
-        unmet = rule.function(**view.with_peers(bound.value, supplied))
+        unmet = rule.function(**view.with_peers(rule, bound.value, supplied))
         if isinstance(unmet, Finding) and check.id != rule.reported_by:
             return Unknown(unmet.message, remedy=unmet.remedy, evidence=unmet.evidence, blocked_by=rule.reported_by)
         if unmet:
@@ -127,7 +128,7 @@ def _call(check: Check, view: HostView, findings: Findings, extra: Mapping[str, 
     if bound.error:
         return [bound.error]
     try:
-        check.function(**view.with_peers(bound.value, supplied.keys() | names_seen_by(check.function)))
+        check.function(**view.with_peers(check, bound.value, supplied))
     except _test_failures() as error:
         if isinstance(error, AssertionError) and _is_internal(error):
             return [as_no_verdict(error, check.id)]

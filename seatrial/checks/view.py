@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -240,12 +240,12 @@ class HostView:
     def is_outside_excerpt(self, error: NoVerdict) -> bool:
         return self.fleet.mode.pasted and isinstance(error, NotShown)
 
-    def with_peers(self, values: dict[str, Any], supplied: Container[str] = ()) -> dict[str, Any]:
+    def with_peers(self, rule: Check | Obligation, values: dict[str, Any], supplied: Iterable[str]) -> dict[str, Any]:
         """The arguments, with each trait's value set beside its peers'."""
         if TRAITS.isdisjoint(values):
             return values
-        traits = [name for name in values if name in TRAITS and name not in supplied and values[name] is not None]
-        return values | {name: self._trait(name, values[name]) for name in traits}
+        traits = TRAITS.intersection(values).difference(supplied, names_seen_by(rule.function))
+        return values | {name: self._trait(name, values[name]) for name in traits if values[name] is not None}
 
     def _trait(self, name: str, value: Any) -> Trait[Any]:
         start = len(self.expect.keys_read)

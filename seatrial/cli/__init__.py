@@ -14,6 +14,7 @@ from click.shell_completion import CompletionItem
 from seatrial import __version__
 from seatrial.cli.completion import offer_values
 from seatrial.core.errors import UsageError
+from seatrial.core.garbage import collect_less_often
 from seatrial.core.signals import graceful_stop
 from seatrial.core.text import printable
 from seatrial.reporting.verdict import EXIT_UNKNOWN, EXIT_USAGE
@@ -60,7 +61,7 @@ class _Commands(click.Group):
             formatter.write_dl(sorted(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(100_000, 5, 10)  # Importing and parsing make many objects, and few of them are in cycles.
+        collect_less_often()
         atexit.register(gc.freeze)  # Python then exits without searching them all for garbage.
         try:
             return super().invoke(ctx)

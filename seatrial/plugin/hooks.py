@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import pytest
 
 from seatrial.core.files import open_private
+from seatrial.core.garbage import collect_less_often
 from seatrial.core.site import site_root
 from seatrial.core.structs import replace
 from seatrial.plugin.collection import is_plain, is_replaced
@@ -52,6 +53,7 @@ RUN = pytest.StashKey[Run]()
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
+    collect_less_often()
     with as_pytest_errors():
         shared = getattr(config, "workerinput", {}).get(SUITE)
         # A worker is told the campaign's runs: by now their folder may hold this one too.
@@ -147,6 +149,14 @@ def pytest_make_collect_report(
     if isinstance(collector, pytest.Session) and collector.config.stash[RUN].includes_suites:
         report.result.insert(0, pytest.Dir.from_parent(collector, path=SUITES))
     return report
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """Under `-m host`, make no item for each load test on each host, only to deselect it."""
+    markers = config.stash[RUN].markers
+    if markers.names == markers.asked_for == {"host"} and collection_path in (SUITES / "fabric", SUITES / "stress"):
+        return True
+    return None
 
 
 @pytest.hookimpl(trylast=True)
