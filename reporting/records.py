@@ -50,7 +50,6 @@ def _plain(value: object) -> object:
 
 
 _ENCODER = json.JSONEncoder(default=_plain, allow_nan=False, check_circular=False, separators=(",", ":"))
-_MODEL_ENCODER = msgspec.json.Encoder(enc_hook=_plain)
 
 
 def to_json(value: object) -> str:
@@ -64,9 +63,9 @@ def to_json(value: object) -> str:
 def model_to_json(value: object) -> str:
     """As `to_json`, but several times as fast. For evidence and results, whose fields are stored as they are named."""
     try:
-        return _MODEL_ENCODER.encode(value).decode("ascii")
+        return msgspec.json.encode(value).decode("ascii")
     except (UnicodeError, TypeError):
-        return to_json(value)  # Stored JSON is ASCII, and only this escapes the other characters.
+        return to_json(value)  # Only this escapes what is not ASCII, and knows types such as NumPy's floats.
 
 
 def from_json(data: bytes | str) -> Any:

@@ -1,7 +1,7 @@
 """Copies and reads a value, whether it is a dataclass or a msgspec `Struct`.
 
 A run defines hundreds of types, and makes thousands of values for each host. A `Struct` does both many times faster, so
-immutable values are Structs. Those that users' programs receive stay dataclasses, as they were released.
+most values are Structs. Those that users' programs receive stay dataclasses, as they were released.
 """
 
 from __future__ import annotations
