@@ -43,6 +43,8 @@ def test_a_host_that_is_slow_only_with_all_rails_busy_draws_a_warning_and_its_pa
     found = found.judged(LIMIT)
     assert verdicts(found) == {"n02": ["warn all rails"]}
     assert "measured 200 Gb/s on r0, r1 while its other rails were busy" in found["n02"].items[0].message
+    partners = found["n02"].items[0].message.partition("against ")[2].partition(";")[0]
+    assert partners and "02" not in partners
     assert {m.value for m in found["n02"].measurements if m.name == "all_rails_busy_bandwidth_gbit_s"} == {200}
 
 

@@ -77,6 +77,8 @@ CASES = [
     ("events", events(ECC, when="12/25/26 | 19:00:00 UTC"), "unknown", "set back"),
     ("events", events(ECC, when="12/25/36 | 19:00:00 UTC", then=OLD_RECORD), "pass", ""),
     ("events", events(ECC, when="12/25/99 | 19:00:00 UTC"), "pass", ""),
+    ("events", events(ECC, when="12/25/26 | 07:00:00 UTC"), "warn", "6 h before this boot"),
+    ("events", events("Upper Non-recoverable going high | Asserted", when="12/25/26 | 07:00:00 UTC"), "pass", ""),
     ("events", events(then=PRE_INIT), "pass", ""),
     ("events", events("Presence detected | Asserted", then=PRE_INIT), "fail", "Uncorrectable ECC"),
     ("events", events(then=PRE_INIT, now="S+ 00:11:02"), "unknown", "time set now"),

@@ -30,6 +30,7 @@ LOCKED, UNLOCKED = "Lockdown: none [integrity] confidentiality\n", "Lockdown: [n
 REFUSED = '== mlx5_0\n\x1b[31m \n-E- Failed to open device: "0000:10:00.0", Operation not permitted\n\x1b[0m \n'
 SEMAPHORE = "write counter to semaphore: Operation not permitted\n"
 NO_MODULE = f"== mlx5_0\n{HEALTHY.partition('Module Info')[0]}Showing Module Info raised the following exception: X\n"
+LAX = {"rdma.max_ber": 1e-8, "rdma.warn_ber": 1e-8}
 test_ber = table("rdma.ber", {
     "at the limits": (cabled({SYMBOL: "1E-15", EFFECTIVE: "1E-10", RAW: "1E-5"}), "pass", "symbol_ber", "raw_ber"),
     "above NVIDIA's level": (cabled({SYMBOL: "2E-15", "Symbol Errors": 138}), "warn", "1e-15 or less"),
@@ -39,6 +40,7 @@ test_ber = table("rdma.ber", {
     "a laxer site": (cabled({SYMBOL: "9E-13"}, expect={"rdma.warn_ber": 1e-12}), "pass"),
     "often retransmitted": (cabled({EFFECTIVE: "1E-7"}), "warn", "effective BER 1e-10 or less", "effective_ber"),
     "Ethernet": (cabled({SYMBOL: None, EFFECTIVE: "3E-14", "Effective Physical Errors": 900}), "warn", "effective"),
+    "a laxer Ethernet site": (cabled({SYMBOL: None, EFFECTIVE: "1E-9"}, expect=LAX), "pass"),
     "Secure Boot": (host(ib(0), mlxlink_output=Evidence(LOCKED + REFUSED)), "skip", "mstflint_access"),
     "no Secure Boot": (host(ib(0), mlxlink_output=Evidence(UNLOCKED + REFUSED)), "unknown", "newer MFT"),
     "Secure Boot in an old run": (host(ib(0), mlxlink_output=Evidence(REFUSED + SEMAPHORE)), "skip", "Secure Boot"),
@@ -110,3 +112,8 @@ def test_a_faulty_link_that_is_cut_off_never_passes():
 
 def test_only_a_temperature_is_measured_as_one():
     assert [entry.value for entry in results("rdma.transceiver", [cabled({})])[0].measurements] == [51]
+
+
+def test_each_rate_is_recorded_with_its_own_limit():
+    ceilings = {entry.name: entry.ceiling for entry in results("rdma.ber", [cabled({})])[0].measurements}
+    assert ceilings == {"symbol_ber": 1e-12, "effective_ber": 1e-10, "raw_ber": 1e-5}

@@ -61,3 +61,9 @@ def test_an_sxid_can_be_acknowledged():
 def test_records_do_not_make_an_empty_log_pass():
     host = Host({"kernel_log_listing": f"{cleared(500, 119)}-- end of the log, read at 9000.00\n"})
     assert_result(judge_host("kernel.xid", host), "unknown", "empty")
+
+
+@pytest.mark.parametrize(("code", "address"), [(120, GPU), (119, OTHER)])
+def test_an_xid_has_not_recurred_if_another_was_cleared(code, address):
+    result = judged(xid(500, code, address), xid(600, 119), records=cleared(500, code, address))
+    assert (result.status, "recurred" in result.message) == ("fail", False)

@@ -98,6 +98,7 @@ def test_a_cloud_replaces_or_removes_the_profiles_values_and_the_inventory_comes
     assert views_of(machine(P5, *H100, expect={latency.name: 30}))[0].expect(latency).value == 30
 
 
+LAST_GVNIC_DOWN = [nic(8, "198.19.8.1/32", state="down"), pci(8, "1ae0:0042", 0x0200, "gve")]
 test_rails = table(
     "net.rails",
     {
@@ -108,6 +109,8 @@ test_rails = table(
         "none, alone": (machine(P5, *H100), "skip"),
         "none, in a cluster": ([machine(P5, *H100)] * 2, "warn", "found 0"),
         "a pod's share": (machine(P5, *H100, *efas(30), container=True), "skip"),
+        "nothing says that it is a pod": (host(ib(0), profile={"net.rails": 2}), "warn", "found 1"),
+        "TCPXO with one down": (machine(GOOGLE, *H100, *gvnics(8), *LAST_GVNIC_DOWN), "fail", "found 7"),
         "TCPXO": (machine(GOOGLE, *H100, *gvnics(9)), "pass"),
         "TCPXO less one": (machine(GOOGLE, *H100, *gvnics(8)), "fail", "found 7"),
         "Azure's front end is no rail": (
@@ -140,6 +143,7 @@ test_rate = table(
     {
         "right": (machine(P5, *efas()), "pass"),
         "an old driver": (machine(P5 | {"product": "p5en.48xlarge"}, *efas(1)), "warn", "Update the EFA driver"),
+        "an old driver everywhere": ([machine(P5 | {"product": "p5en.48xlarge"}, *efas(1))] * 3, "warn", "Update"),
         "unlike its peers": ([machine(P5, *efas(rate_gbit_s=50)), *[machine(P5, *efas())] * 2], "fail", "rdmap0"),
     },
 )
@@ -293,6 +297,7 @@ VERBS = ("NET/IB : Using [0]mlx5_0{0}:1/IB [1]mlx5_1{0}:1/IB", "Using network IB
         ({"plugin": "gib"}, [line.format("") for line in VERBS], "warn", "in place of gIB"),
         ({"data_direct": True}, [line.format("_dma") for line in VERBS], None, ""),
         ({"data_direct": True}, [line.format("") for line in VERBS], "warn", "data direct"),
+        ({"data_direct": True}, ["Using network IB"], None, ""),
         ({"hcas": {}}, ["Using network Socket"], None, ""),
     ],
 )
@@ -308,3 +313,11 @@ def test_a_plugins_bash_script_gives_only_its_nccl_settings_to_a_posix_shell(tmp
     set_up = replace(PLUGINS["gib"], folders=[str(tmp_path), "/absent"], script=str(script)).set_up
     command = f'LD_LIBRARY_PATH=/own\n{set_up}echo "$NCCL_NET,$OTHER,$LD_LIBRARY_PATH"'
     assert subprocess.run(["sh", "-c", command], capture_output=True, text=True).stdout == f"a b,,/own:{tmp_path}\n"
+
+
+def test_an_efa_is_compared_with_the_others_alone_and_its_zeros_are_not_recorded():
+    ports = efas(3, counters=DROPS)
+    ports[1] = replace(ports[1], counters=QUIET | {"rx_drops": 5000})
+    result = judge_host("rdma.counters", machine(P5, *ports))
+    assert [finding.component.split()[0] for finding in result.findings] == ["rdmap0", "rdmap1"]
+    assert [entry.value for entry in result.measurements] == [9000, 5000]

@@ -210,3 +210,9 @@ def test_third_party_recordings_of_a_corrupt_database():
     recordings = sorted(samples("recordings").glob("dockerd-*corrupt*"))
     assert {inspect_text(path.read_text()).data.corrupt_database for path in recordings} == {"buildkit"}
     assert {summary(live("activating start", path.read_text(), restarts=6)) for path in recordings} == {"blocked fail"}
+
+
+def test_restarts_are_no_loop_if_the_time_of_the_last_is_not_shown():
+    units = "Id=docker.service\nLoadState=loaded\nActiveState=active\nSubState=running\nNRestarts=6\n"
+    probes = {"docker_units": units, "docker_journal": "", "docker_info": "version=26.1.5\nruntimes=runc\n"}
+    assert judge_host("docker.daemon", Host(probes)).status == "pass"

@@ -1,11 +1,14 @@
 """Each rule about one GPU's memory, heat, speed and settings, on both sides of its limit."""
 
+import re
+
 import pytest
 
 from seatrial import get_check
 from seatrial.run.inspection import inspect_text
 from tests.helpers.gpu_cases import CARD_RULES, ECC_OFF, JOB, RULES
 from tests.helpers.gpu_hosts import complaints, evidence_of, host, judged, results
+from tests.helpers.hosts import find_check
 from tests.lab.parts.gpu import Gpus
 
 
@@ -186,3 +189,24 @@ def test_two_gpus_that_are_split_on_purpose_are_no_fault():
 
 def test_errors_still_count_after_ecc_is_turned_off():
     assert judged("gpu.ecc", host(ecc="Disabled", uncorrected=2)).status == "fail"
+
+
+def test_a_gpu_that_gives_errors_for_everything_is_not_blamed_for_a_corrupted_inforom():
+    machine = host(gpus=1, temperature="Unknown Error")
+    xml = with_elements(machine, "inforom_version", img_version="Corrupted infoROM")
+    result = judged("gpu.inforom", machine, gpu_query=xml)
+    assert "warn" not in [finding.severity for finding in result.findings]
+
+
+@pytest.mark.parametrize(("checksum", "status"), [("valid", "pass"), ("invalid", "warn")])
+def test_a_pasted_inforom_checksum(checksum, status):
+    text = f"index, name, inforom.checksum_validation\n0, NVIDIA H100 80GB HBM3, {checksum}\n"
+    assert [result.status for result in inspect_text(text, checks=[find_check("gpu.inforom")]).results] == [status]
+
+
+def test_the_driver_is_not_blamed_for_errors_on_every_gpu_if_one_is_off_the_bus():
+    machine = host(gpus=2, every={"temperature": "Unknown Error"})
+    assert [finding.component for finding in judged("gpu.lost", machine).findings] == ["GPU driver"]
+    bus = evidence_of(machine).probes["pci_listing"].stdout
+    bus = re.sub(r"(0000:33:00.0/revision):.*", r"\1:0xff", bus)
+    assert [f.component[:5] for f in judged("gpu.lost", machine, pci_listing=bus).findings] == ["GPU 0", "GPU 1"]

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+from tests.helpers.described import host, pci, table
 from tests.helpers.needs import CHECKOUT
 
 MODULE = """
@@ -37,3 +38,10 @@ def test_a_new_vendors_gpu_is_counted_and_checked_and_a_field_that_it_lacks_is_u
     done = subprocess.run([sys.executable, "-c", SCRIPT, tmp_path], capture_output=True, text=True, cwd=CHECKOUT)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == ["pass", "pass", "pass", "fail", "unknown"]
+
+
+test_vendor = table("gpu.vendor", {
+    "NVIDIA's": (host(pci(0, "10de:2330", 0x0302, "nvidia")), "pass"),
+    "only another's": (host(pci(0, "1002:74a1", 0x1200, "amdgpu")), "unknown"),
+    "none": (host(pci(0)), "skip"),
+})  # fmt: skip

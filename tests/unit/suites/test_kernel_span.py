@@ -1,10 +1,14 @@
 """A kernel log shows that a fault is absent only for the time that it covers."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.checks import Findings
 from seatrial.run.inspection import inspect_text
+from seatrial.suites.rules.kernel.span import record_span, require_span
 from tests.helpers.hosts import DAY, HOUR, assert_result
 from tests.helpers.kernel_logs import (
     CHATTER,
@@ -72,3 +76,32 @@ def test_a_pasted_excerpt_is_judged_for_what_it_shows():
 def test_losing_the_start_of_a_faulty_log_never_passes(at, others, data):
     lines = [FIRST_LINE, *sorted([(at, XID), *((time, CHATTER) for time in others)])]
     assert judge_lines("xid", *lines[data.draw(st.integers(0, len(lines))) :]).status in ("fail", "unknown")
+
+
+def test_the_inventorys_days_do_not_lengthen_the_window_of_a_check_that_looks_back_a_day():
+    assert_result(judge_lines("oom", (UPTIME - DAY, CHATTER), log_days=3), "pass")
+
+
+@pytest.mark.parametrize(
+    ("check", "line"),
+    [
+        ("storage", "watchdog: BUG: soft lockup - CPU#3 stuck for 23s! [python3:4100]"),
+        ("storage", "mce: [Hardware Error]: CPU 3: Machine Check Exception: 5 Bank 4: b200000000070005"),
+        ("oom", "Out of memory: Killed process 4100 (python3) total-vm:1000kB, anon-rss:900kB"),
+    ],
+)
+def test_no_time_is_recorded_for_another_checks_fault_or_one_that_expires(check, line):
+    assert judge_lines(check, FIRST_LINE, (UPTIME - HOUR, line)).metrics == {}
+
+
+@pytest.mark.parametrize(("start", "now"), [(None, UPTIME), (DAY, None)])
+def test_a_log_with_no_time_at_one_end_has_no_span(start, now):
+    log, findings = SimpleNamespace(start_seconds=start, now_seconds=now), Findings()
+    require_span(log, None, [SimpleNamespace(last_seconds=DAY)], None, findings)
+    assert (record_span(log, findings), findings.metrics) == (0, {})
+
+
+def test_a_fault_with_no_time_does_not_hide_the_time_of_another():
+    faults, findings = [SimpleNamespace(last_seconds=seconds) for seconds in (None, DAY)], Findings()
+    require_span(SimpleNamespace(start_seconds=0, now_seconds=UPTIME), None, faults, None, findings)
+    assert findings.metrics == {"fault_logged_after_boot_hours": 24}

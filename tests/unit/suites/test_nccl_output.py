@@ -12,7 +12,7 @@ from seatrial.parsers.nccl import log as nccl_log
 from seatrial.parsers.nccl import nccl_tests
 from seatrial.run.inspection import inspect_text
 from seatrial.suites.rules.nccl import warnings
-from seatrial.suites.rules.nccl.logs import judge_log, judge_setup
+from seatrial.suites.rules.nccl.logs import judge_log, judge_setup, socket_fallback
 from seatrial.suites.rules.nccl.results import LARGE_BYTES, judge_run, judge_speed
 from tests.helpers.nccl_text import GIB, log, rank_log, row, set_up, table, warning
 from tests.helpers.needs import GOLDEN
@@ -301,3 +301,45 @@ def test_devices_are_read_with_or_without_their_rail_and_plane(fields):
 )
 def test_training_nodes_that_are_slower_than_any_fabric_are_a_warning(busbw, gpu, hosts, words):
     assert says(inspected(table([row(2**27, busbw)], hosts, gpu)), words)
+
+
+TRAINING_NODES = {"gpu": "NVIDIA H100 80GB HBM3", "hosts": "aaaabbbb"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "ranks", "said", "unsaid"),
+    [
+        ([row(2**20, 2)], TRAINING_NODES, "that needs messages of", "100 Gb/s"),
+        ([row(2**20, 3), row(GIB, 2)], TRAINING_NODES, "peaks at 2 GB/s", "that needs messages of"),
+        ([row(GIB, 20)], {}, "no floor is known", "that needs messages of"),
+        ([row(4 * GIB, 470)], H100 | {"collective": "all_reduce"}, "pass", "was not judged"),
+        ([row(GIB, 6), row(2 * GIB, 2)], TRAINING_NODES, "after 6", "100 Gb/s"),
+    ],
+    ids=["small messages", "only large messages count", "no floor", "a floor", "another fault"],
+)
+def test_what_is_said_of_a_pasted_bandwidth(rows, ranks, said, unsaid):
+    (result,) = inspect_text(table(rows, **ranks)).results
+    text = f"{result.status} {result.message} {result.detail}"
+    assert said in text and unsaid not in text, text
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        ["NET/OFI Selected provider is efa, fabric is efa (found 2 nics)", "Using network Socket"],
+        ["Using network Socket"],
+    ],
+)
+def test_plain_sockets_are_not_put_down_to_libfabrics_provider(messages):
+    assert "(network Socket)" in inspected(log("a", *messages))
+
+
+def test_a_plugin_that_did_not_start_is_quoted_and_no_other_warning():
+    text = warning("Something new") + warning("NET/OFI aws-ofi-nccl initialization failed")
+    finding = socket_fallback(nccl_log.parse(text + log("a", "Using network Socket")), None)
+    assert "initialization failed" in finding.evidence and "Something new" not in finding.evidence
+
+
+def test_a_process_with_tcp_channels_and_no_provider_is_on_sockets():
+    text = log("a", "Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0")
+    assert "(network Socket)" in socket_fallback(nccl_log.parse(text), None).message

@@ -191,3 +191,16 @@ def test_a_launch_script_may_be_on_the_head_node_alone():
 def test_nccl_settings_are_judged_once_each(lines, words):
     result = judge_host("net.nccl_env", spark(*lines))
     assert words in f"{result} {result.suggested_remediation} fix={[finding.fix for finding in result.findings]}"
+
+
+@pytest.mark.parametrize(
+    ("host", "expected", "count"), [(SPARK, 106, 1), (SPARK, 41, 0), (SPARK, None, 0), (HGX, 106, 0)]
+)
+def test_the_traffic_class_must_be_the_fabrics_only_on_roce(tmp_path, host, expected, count):
+    assert (
+        len(said(listing(tmp_path, {".nccl.conf": "NCCL_IB_TC=41\n"}), replace(host, traffic_class=expected))) == count
+    )
+
+
+def test_the_efa_plugin_ignores_the_list_of_adapters(tmp_path):
+    assert said(listing(tmp_path, {".nccl.conf": "NCCL_IB_HCA=mlx5\n"}), replace(SPARK, plugin="efa")) == []

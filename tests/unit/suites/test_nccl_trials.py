@@ -63,6 +63,7 @@ def failed(error, arrived=True, **more):
         (Evidence("", "No module named torch", 1), STOPPED, "unknown", "n02", "PyTorch did not start"),
         (failed("ImportError: PyTorch is built without CUDA", False), STOPPED, "unknown", "n02", "without CUDA"),
         (failed("OutOfMemoryError: CUDA out of memory", False), STOPPED, "unknown", "n02", "out of memory"),
+        (failed("OutOfMemoryError: CUDA out of memory"), STOPPED, "unknown", "n02", "ran out of memory or was killed"),
         (failed("DefaultCPUAllocator: can't allocate memory"), STOPPED, "unknown", "n02", "out of memory"),
         (events({"rank": 3, "exit_code": -9}, returncode=1), STOPPED, "unknown", "n02", "was killed"),
         (
@@ -256,3 +257,8 @@ def test_a_hosts_seconds_are_pooled_over_its_iterations():
         "mean": 3,
         **quartiles,
     }
+
+
+def test_a_host_that_ended_well_adds_no_symptom_to_anothers_local_failure():
+    [symptom] = payload_result(finished(0), failed("ImportError: PyTorch is built without CUDA", False)).symptoms
+    assert symptom.host == "n02"

@@ -267,3 +267,7 @@ def test_dcgms_watches(output, status):
 
 def test_what_dcgm_only_repeats_is_reported_once():
     assert complaints(host(uncorrected=1), dcgm_health_check="| Overall Health | Failure |") == {"gpu.ecc": "fail"}
+
+
+def test_counters_of_zero_are_not_recorded():
+    assert not judged("nvlink.errors", host(gpus=2, link_errors={(3, "CRC Errors"): 0})).measurements

@@ -142,3 +142,10 @@ def test_a_label_is_read_from_vpd_as_far_as_it_is_whole():
 def test_each_requirement_names_a_key_and_a_check():
     assert {requirement.check for requirement in REQUIREMENTS.values()} <= built_in_checks().keys()
     assert REQUIREMENTS.keys() <= KEYS.keys()
+
+
+def test_an_adapter_with_no_product_name_passes_if_the_order_lists_what_it_shows():
+    port = ib(0, model="MT4126")
+    assert_result(
+        judge_host("rdma.model", host(port, bus_gpus=[pci()], expect={"rdma.model": [port.model_name]})), "pass"
+    )

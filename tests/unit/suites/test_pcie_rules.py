@@ -42,6 +42,7 @@ def drives(*links):
         ([device(2, NIC)], "pass", ""),
         ([device(2, NIC, (8, 32)), device(2, NIC, (8, 32), function=1)], "fail", "Expected x16, but found x8 on NIC"),
         ([device(2, NIC, (16, 16))], "fail", "Expected 32 GT/s, but found 16 GT/s"),
+        ([device(2, NIC, (16, 0))], "pass", ""),
         ([device(2, OTHER_NIC, (8, 32))], "warn", "Expected x16"),
         ([device(2, OTHER_NIC, (1, 5), (2, 5))], "skip", "no NIC"),
         ([device(1, BRIDGE, (8, 16), (8, 16), to=2), device(2, NIC, (8, 16))], "pass", ""),
@@ -219,3 +220,24 @@ def test_pasted_acs_is_no_fault_beside_a_data_direct_function():
     link = "\t\tLnkCap:\tSpeed 64GT/s, Width x16\n\t\tLnkSta:\tSpeed 64GT/s, Width x16\n"
     assert "ACS redirection" in repr(inspect_text(bridge))
     assert "ACS redirection" not in repr(inspect_text(bridge + function + link))
+
+
+def in_a_small_slot(link, *others):
+    """A 400 Gb/s NIC in a slot of 16 lanes at 16 GT/s."""
+    port = {"device/uevent": "PCI_SLOT_NAME=0000:02:00.0", "ports/1/state": "4: ACTIVE"}
+    port |= {"ports/1/link_layer": "Ethernet", "ports/1/phys_state": "5: LinkUp", "ports/1/rate": "400 Gb/sec (4X NDR)"}
+    probes = bus(device(1, BRIDGE, link, (16, 16), to=2), device(2, NIC, link), *others)
+    return verdict("pcie.links", probes | {"rdma_listing": listing(port, "/sys/class/infiniband/mlx5_0/")})
+
+
+def test_a_small_slot_is_not_reported_beside_a_downgrade_or_with_data_direct():
+    assert [finding.severity for finding in in_a_small_slot((8, 16)).findings] == ["fail"]
+    assert_result(in_a_small_slot((16, 16)), "warn")
+    assert_result(in_a_small_slot((16, 16), device(9, ("15b3:2100", 0x080100))), "pass")
+
+
+def test_only_a_slow_device_of_no_known_kind_may_be_an_idle_gpu():
+    text = "LnkCap: Port #0, Speed 16GT/s, Width x16\nLnkSta: Speed 2.5GT/s (downgraded), Width x16 (ok)\n"
+    (pasted,) = [finding for result in inspect_text(text).results for finding in result.findings]
+    (nic,) = verdict("pcie.links", bus(device(2, NIC, (16, 16)))).findings
+    assert ["An idle GPU" in finding.remedy for finding in (pasted, nic)] == [True, False]

@@ -73,3 +73,9 @@ def test_a_pasted_ping(text, status, words):
 def test_duplicates_do_not_hide_lost_packets():
     inspection = inspect_text(pings(50).replace("received, ", "received, +2 duplicates, "))
     assert inspection.status == "fail"
+
+
+def test_the_totals_are_quoted_only_if_ping_printed_them():
+    texts = [pings(50), STARTED + "From 192.0.2.9 icmp_seq=1 Destination Host Unreachable"]
+    quoted = [inspect_text(text).results[0].findings[0].evidence for text in texts]
+    assert ["packets transmitted" in evidence for evidence in quoted] == [True, False]

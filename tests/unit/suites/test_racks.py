@@ -5,13 +5,13 @@ import json
 import pytest
 
 from seatrial.checks import judge
-from seatrial.core.model import Evidence
+from seatrial.core.model import Evidence, Trial
 from seatrial.core.racks import Tray, racks_by_host
 from seatrial.load import Planning
 from seatrial.run.catalogue import built_in_checks
 from seatrial.run.retest import Retest
 from tests.helpers import made_up, running
-from tests.helpers.hosts import assert_result, fixture_value
+from tests.helpers.hosts import assert_result, fixture_value, judge_host
 from tests.helpers.nccl_text import warning
 from tests.helpers.needs import samples
 from tests.helpers.racks import CHECKS, gpus_of, printed, racks, record, set_gpus, set_imex, slow_gpus, tray_host
@@ -316,12 +316,16 @@ def test_wrong_values_that_do_not_recur_are_reported_on_their_own_rack(judged):
     assert_result(results["r2t01", RACK], "fail", "did not recur")
 
 
+def hung_without(absent, step):
+    hosts = enumerate(member.hostname for member in step.members for _ in member.gpus)
+    started = "".join(f"seatrial: rank {rank} is on {host}\n" for rank, host in hosts if host != absent)
+    return Evidence(started, returncode=124, cut_off="gave no answer")
+
+
 def test_a_tray_that_hangs_only_with_its_whole_rack_is_named(judged):
     def nccl_tests(step):
         if len(step.hosts) > 2 and "r1t03" in step.hosts:
-            hosts = enumerate(member.hostname for member in step.members for _ in member.gpus)
-            started = "".join(f"seatrial: rank {rank} is on {host}\n" for rank, host in hosts if host != "r1t03")
-            return Evidence(started, returncode=124, cut_off="gave no answer")
+            return hung_without("r1t03", step)
         return printed(step)
 
     results = judged(small(trays=4), nccl_tests)
@@ -381,3 +385,53 @@ def test_a_re_test_loads_only_the_faulty_trays_own_rack(tmp_path):
     check = built_in_checks()[TRAYS]
     planning = Planning(run.fleet(run.manifest(), [check]), list(machines), None)
     assert retest._partners({"r2t03"}, [check], planning) == ["r2t01", "r2t02"]
+
+
+def test_a_tray_with_no_healthy_partner_left_is_unknown_and_its_rack_is_left_to_the_others():
+    hosts = [tray_host(machine) for machine in small(trays=3).values()]
+    trials = [Trial(("r1t01",), {"unpaired": "NVLink", "rail": FIRST}, {})]
+    assert_result(judge_host(TRAYS, *hosts, trials=trials), "unknown", "No healthy tray was left")
+    assert_result(judge_host(RACK, *hosts, trials=trials), "skip", "through another tray")
+
+
+def test_a_pair_that_is_slow_only_together_is_the_racks_and_its_trays_are_tested(judged):
+    results = judged(small(trays=4), lambda step: printed(step, 0.5 if set(step.hosts) == {"r1t01", "r1t03"} else 1))
+    assert complaints(results) == {("r1t01", RACK): "fail"}
+    assert_result(results["r1t01", RACK], "fail", "which pass with other trays")
+    assert len(results["r1t01", RACK].findings) == 1
+
+
+def test_a_pair_that_is_slow_once_is_cleared(judged):
+    fractions = iter([0.5])
+    assert complaints(judged(small(trays=4), lambda step: printed(step, next(fractions, 1)))) == {}
+
+
+def test_a_rack_whose_pairs_are_all_slow_has_that_one_finding(judged):
+    results = judged(small(trays=3), lambda step: printed(step, 0.5), acceptance=True)
+    assert [finding.severity for finding in results["r1t01", RACK].findings] == ["fail"]
+
+
+def test_wrong_values_that_were_isolated_to_a_tray_are_not_also_the_racks(judged):
+    results = judged(small(trays=4), lambda step: printed(step, wrong=3 if "r1t03" in step.hosts else 0))
+    assert complaints(results) == {("r1t03", TRAYS): "fail"}
+
+
+def test_a_tray_that_is_absent_from_its_whole_rack_once_is_not_blamed(judged):
+    is_first = iter([True])
+
+    def nccl_tests(step):
+        if len(step.hosts) > 2 and next(is_first, False):
+            return hung_without("r1t03", step)
+        return printed(step)
+
+    assert judged(small(trays=4), nccl_tests)["r1t03", TRAYS].status == "pass"
+
+
+def test_only_the_trays_that_ran_without_nvls_are_named(judged):
+    results = judged(small(trays=4), lambda step: printed(step, nvls=0 if "r1t01" in step.hosts else 24))
+    assert_result(results["r1t01", RACK], "warn", "among r1t[01,03] of")
+
+
+def test_a_fallback_quotes_the_channel_that_takes_the_network(judged):
+    results = judged(small(trays=2), lambda step: printed(step, through=["P2P/MNNVL", "NET/IB/0"]))
+    assert "via NET/IB/0" in results["r1t01", RACK].findings[0].evidence

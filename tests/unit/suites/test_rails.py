@@ -4,7 +4,7 @@ import pytest
 
 from seatrial.core.errors import NotApplicable
 from seatrial.core.model import Evidence
-from tests.helpers.described import DOWN, host, ib, pci, table
+from tests.helpers.described import DOWN, host, ib, pci, roce, table
 from tests.helpers.hosts import fixture_value
 
 GPUS = [pci(0x80 + n, "10de:2330", 0x0302, "nvidia") for n in range(8)]
@@ -74,6 +74,11 @@ test_port_state = table(
     "rdma.port_state",
     {
         "only storage is up": (host(*GPUS, *UNCABLED, *card(0x29, 2, board_id="other")), "warn", "GPUs' own ports"),
+        "nothing is cabled": (host(*GPUS, *(roce(n, **DOWN) for n in range(8))), "skip"),
+        "only storage is up, as agreed": (
+            host(*GPUS, *UNCABLED, *card(0x29, 2, board_id="other"), expect={"rdma.active_ports": 2}),
+            "pass",
+        ),
         "storage is not cabled": (host(*GPUS, *COMPUTE, *card(0x29, 2, board_id="other", **DOWN)), "pass"),
     },
 )

@@ -5,7 +5,7 @@ import pytest
 from seatrial.core.model import Evidence
 from seatrial.parsers.sysfs.rdma import Gid
 from seatrial.run.inspection import inspect_text
-from tests.helpers.described import DAY, DOWN, HOUR, Earlier, host, ib, nic, pci, roce, table
+from tests.helpers.described import DAY, DOWN, HOUR, Earlier, host, ib, nic, pci, results, roce, table
 from tests.helpers.hosts import find_check
 from tests.helpers.needs import GOLDEN
 
@@ -113,6 +113,7 @@ test_rate = table("rdma.rate", {
     "like its peers": ([host(ib(0), ib(1, rate_gbit_s=200))] * 3, "pass"),
     "below the inventory": (host(ib(0), expect={"rdma.rate_gbit_s": 401}), "fail", "the inventory"),
     "at the inventory's": (host(ib(0), ib(1, **STORAGE, rate_gbit_s=100), expect={"rdma.rate_gbit_s": 400}), "pass"),
+    "slower as ordered": ([host(ib(0, rate_gbit_s=200), expect={"rdma.rate_gbit_s": 200}), TWO, TWO], "pass"),
     "a side port": ([host(ib(0), ib(1, **STORAGE, rate_gbit_s=r)) for r in (25, 100, 100)], "warn", "found 25"),
     "below the host's own": (host(ib(0), ib(1, rate_gbit_s=200)), "warn", "1 of the host's 2"),
     "one faster than the rest": (host(ib(0), ib(1, rate_gbit_s=200), ib(2, rate_gbit_s=200)), "pass"),
@@ -140,6 +141,7 @@ def counting(name, now, then=None, seconds_ago=HOUR, port=ib, **more):
     return host(port(0, counters={name: now}), baseline=earlier, **more)
 
 
+TWO_KINDS = {"symbol_error": 3, "port_rcv_errors": 1, "link_downed": 0}
 UNDROPPED = Earlier(HOUR, rdma_ports=[ib(0, counters={"symbol_error": 0, "link_downed": 0})])
 test_counters = table("rdma.counters", {
     "old errors": (counting("symbol_error", 5002, 5000), "pass", "symbol_error_count"),
@@ -149,6 +151,7 @@ test_counters = table("rdma.counters", {
     "not for RoCE": (counting("symbol_error", 10, 0, port=roce), "pass"),
     "a link that dropped": (host(ib(0, counters={"symbol_error": 9, "link_downed": 1}), baseline=UNDROPPED), "pass"),
     "other errors": (counting("port_rcv_errors", 5010, 5000), "pass"),
+    "other errors beside symbol errors": (host(ib(0, counters=TWO_KINDS), baseline=UNDROPPED), "warn", "Symbol errors"),
     "more of them": (counting("port_rcv_errors", 5011, 5000), "warn", "at most 10"),
     "new errors": (counting("symbol_error", 5011, 5000), "warn", "11 since the previous run"),
     "a slow trickle": (counting("port_rcv_errors", 240, 0, DAY), "pass"),
@@ -250,6 +253,7 @@ test_roce_qos = table("rdma.roce_qos", {
     "alike": ([with_qos("on")] * 2, "pass"),
     "odd in the host": (with_qos("on", "on", "off"), "warn", "Expected PFC 3, but found off on eth2"),
     "odd among hosts": ([with_qos("on", ecn=0), with_qos("on"), with_qos("on")], "warn", "Expected ECN 3"),
+    "odd in the host, like its peers": ([with_qos("on", "on", "off")] * 3, "pass"),
     "nothing to go by": (with_qos("on"), "skip"),
 })  # fmt: skip
 
@@ -269,3 +273,9 @@ def test_two_hosts_pasted_together_may_name_one_port_twice():
     port = "CA 'mlx5_0'\n\tCA type: MT4129\n\tPort 1:\n\t\tState: {}\n\t\tRate: 400\n\t\tLink layer: {}\n"
     inspection = inspect_text(port.format("Active", "InfiniBand") + port.format("Down", "Ethernet"), "ibstat")
     assert [result.message for result in inspection.results if "internal error" in result.message] == []
+
+
+def test_only_a_port_that_may_be_unused_comes_with_advice_to_name_the_used_ones():
+    fleets = [[ONE_UNUSED, TWO, TWO], [host(ib(0), ib(1), ib(2, **DOWN))]]
+    findings = [finding for hosts in fleets for finding in results("rdma.port_state", hosts)[0].findings]
+    assert [(f.severity, "If the port is unused" in f.remedy) for f in findings] == [("fail", False), ("warn", True)]

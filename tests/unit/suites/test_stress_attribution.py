@@ -206,3 +206,19 @@ def test_the_worst_of_the_groups_counts_and_each_incident_is_told_once():
     warning = "| Health Monitor Report |\n| Overall Health | Warning |\n| -> GPU ID 3 | Warning |\n"
     report = dcgmi.parse_health(f"| Overall Health | Healthy |\n{warning}{warning}")
     assert (report.overall, report.incidents) == ("Warning", "GPU ID 3 Warning")
+
+
+def test_a_crash_is_unknown_even_if_its_last_words_name_the_hardware():
+    result = judged("gpu", stressed(host(gpus=2), fault(1, "crash", text=ECC)))
+    assert (findings_of(result), blames_hardware(result)) == ([("unknown", "GPU 1")], False)
+
+
+def test_copies_that_hang_between_all_gpus_fail():
+    hangs = [fault(n, "hang", "copy", peer=(n + 1) % 4, text="no answer") for n in range(4)]
+    assert judged("gpu", stressed(host(gpus=4), *hangs)).status == "fail"
+
+
+def test_a_peer_that_ended_early_with_the_same_error_counts():
+    own, peer = (host("dgx-spark", called=name) for name in "ab")
+    result = judged("gpu", stressed(own, *errors(ILLEGAL, 0)), stressed(peer, *errors(ILLEGAL, 0), ended=False))
+    assert (result.status, "every peer host shows the same" in result.message) == ("unknown", True)

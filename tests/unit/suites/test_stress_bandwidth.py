@@ -13,7 +13,8 @@ from seatrial.run.catalogue import built_in_checks
 from seatrial.run.selection import Expression, select
 from seatrial.suites.rules.stress.rates import isolate
 from tests.helpers.gpu_hosts import host
-from tests.helpers.stress_hosts import fault, findings_of, judged, stopped, timed, trial_of, view_of
+from tests.helpers.hosts import judge_host
+from tests.helpers.stress_hosts import fault, findings_of, judged, stopped, stress_host, timed, trial_of, view_of
 from tests.lab.parts import gpu
 
 COPIES = ("memory_bandwidth", "host_bandwidth", "peer_bandwidth")
@@ -229,3 +230,10 @@ def looped(gbit_s):
 def test_loopback(outputs, port_rate, found):
     trial = trial_of(H100, {"port": "mlx5_1", "device": 1, "rate_gbit_s": port_rate}, **outputs)
     assert findings_of(judged("loopback", (H100, trial))) == found
+
+
+def test_loopback_with_no_minimum_is_recorded():
+    trial = trial_of(H100, {"port": "mlx5_1", "device": 1, "rate_gbit_s": 200}, client=looped(181))
+    unknown_model = stress_host(H100)
+    result = judge_host("stress.loopback", replace(unknown_model, given={"profile": None}), trials=[trial])
+    assert ([entry.value for entry in result.measurements], result.findings) == ([181], ())

@@ -174,3 +174,10 @@ def test_it_is_a_thermal_test_only_near_the_power_limit(chip, acceptance, status
 def test_a_gpu_under_pytorch_is_not_compared_with_cooler_ones_under_the_driver_engine():
     machine, _ = with_driver(1, temperature=80)
     assert judged("gpu_thermal", stressed(machine), *(with_driver(n, temperature=45) for n in (2, 3))).status == "pass"
+
+
+def test_a_peer_host_that_settles_one_tie_leaves_the_other_faults():
+    tied = with_driver(
+        1, *(fault(n, "split", "fp32") for n in (0, 1)), fault(0, "memory", "memory", count=1), digests=[7, 8]
+    )
+    assert findings_of(judged("gpu", tied, with_driver(2, digests=[7, 7]))) == [("fail", "GPU 0"), ("fail", "GPU 1")]

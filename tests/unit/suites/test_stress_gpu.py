@@ -1,11 +1,15 @@
 """Each rule of stress.gpu and its companions, on made-up trials."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from seatrial.checks import Findings
 from seatrial.core.errors import NoVerdict
 from seatrial.core.model import Evidence, HostEvidence
 from seatrial.fixtures.stress.gpu import KERNEL_LOG
 from seatrial.load.stress import counters
+from seatrial.suites.stress.test_gpu import _report_idle_sms
 from tests.helpers.gpu_hosts import host
 from tests.helpers.stress_hosts import NO_AER, fault, findings_of, judged, stopped, stressed, task_of, telemetry
 from tests.lab.parts.gpu import Gpus
@@ -417,3 +421,23 @@ def test_a_host_that_cannot_be_loaded_says_why(card, words):
 def test_how_long_the_load_runs(load, nightly, seconds):
     task = task_of(node(), "stress_task", load=load, nightly=nightly)
     assert f" --seconds {seconds} " in task.command() and task.timeout > task.seconds > seconds
+
+
+@pytest.mark.parametrize(("reading", "peaks"), [(80, [80]), ("N/A", [])])
+def test_the_memorys_peak_temperature_is_recorded_if_it_is_shown(reading, peaks):
+    result = judged("gpu_thermal", stressed(node(gpus=1, memory_temperature=reading)))
+    assert [m.value for m in result.measurements if m.name == "peak_memory_temperature_c"] == peaks
+
+
+@pytest.mark.parametrize(("used", "messages"), [({0: 100, 1: 132}, ["Only 100 of the 132"]), ({}, [])])
+def test_idle_sms_are_counted_for_each_gpu_that_was_verified(used, messages):
+    filled = dict.fromkeys((0, 1), SimpleNamespace(sms=132))
+    verified = {(number, "bf16"): SimpleNamespace(sms=sms) for number, sms in used.items()}
+    findings = Findings()
+    _report_idle_sms(SimpleNamespace(filled=filled, verified=verified), task_of(node(), "stress_devices"), findings)
+    assert [finding.message.partition(" SMs")[0] for finding in findings.items] == messages
+
+
+def test_a_named_pytorch_that_ran_the_load_is_no_warning():
+    options = {"load": {"python": "/opt/venv/bin/python"}}
+    assert judged("gpu", stressed(node(gpus=1), probes=options), **options).status == "pass"

@@ -1,6 +1,7 @@
 """The rules for DCGM, nvbandwidth and gpu-burn, on made-up trials."""
 
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,8 @@ from seatrial.core.model import Evidence
 from seatrial.load.stress import vendor
 from seatrial.parsers import gpu_burn
 from seatrial.run.inspection import inspect_text
+from seatrial.suites.rules.stress.attribution import Spread
+from seatrial.suites.rules.stress.vendor import _burn_problem
 from tests.helpers import needs, stress_text
 from tests.helpers.gpu_hosts import host
 from tests.helpers.stress_hosts import findings_of, judged, stopped, task_of, trial_of
@@ -150,3 +153,8 @@ def test_gpu_burns_flood_is_thinned_on_the_host_and_keeps_its_meaning(tmp_path):
 def test_how_a_vendors_tool_ended(sample, status, words):
     [result] = inspect_text((needs.GOLDEN / f"{sample}.txt").read_text()).results
     assert (result.status, words in result.message) == (status, True), result
+
+
+def test_gpu_burn_stalling_on_every_gpu_blames_no_hardware():
+    stalled = SimpleNamespace(miscalculated=False, exit_errors=[], stalled=True)
+    assert [_burn_problem(stalled, spread)[0] for spread in (Spread.ALL, Spread.SOME)] == ["unknown", "fail"]

@@ -6,7 +6,7 @@ import pytest
 
 from seatrial.core.model import Evidence
 from tests.helpers.hosts import assert_result
-from tests.helpers.listings import DAY, NOW, environment, listing, verdict
+from tests.helpers.listings import DAY, NOW, environment, listing, uptime, verdict
 
 
 def clock(ahead=0, synchronised="yes", service="yes"):
@@ -99,6 +99,8 @@ CASES = [
     ("firmware_updates", firmware(4) | STOPPED, {"collected_at": NOW + 11 * DAY}, "unknown", "not yet recorded"),
     ("firmware_updates", firmware(1) | STOPPED, {"collected_at": NOW + 11 * DAY}, "warn", "waits for a reboot"),
     ("firmware_updates", firmware(4), {"collected_at": NOW + 11 * DAY}, "warn", "waits for a reboot"),
+    ("firmware_updates", firmware(4) | STOPPED | uptime("?"), {}, "warn", "waits for a reboot"),
+    ("firmware_updates", firmware(3) | STOPPED, {}, "warn", "updated another way"),
     ("firmware_updates", STOPPED | {"fwupd_history": Evidence(returncode=127)}, {}, "skip", "system.start_fwupd"),
     ("firmware_updates", STOPPED | {"fwupd_history": Evidence(returncode=77)}, {}, "skip", "only root"),
     ("firmware_updates", fwupd_error("No history", 2), {}, "pass", ""),
@@ -121,3 +123,9 @@ def test_rule(check, probes, setting, status, words):
 @pytest.mark.parametrize(("synchronised", "status"), [(None, "skip"), ("yes", "pass"), ("no", "warn")])
 def test_without_a_collection_time_only_synchronisation_is_checked(synchronised, status):
     assert_result(verdict("system.clock", clock(synchronised=synchronised), collected_at=0), status)
+
+
+@pytest.mark.parametrize(("probes", "fields"), [({}, {}), (STOPPED, {"collected_at": 0})])
+def test_starting_fwupd_is_not_advised_if_it_runs_or_the_boot_time_is_not_known(probes, fields):
+    (finding,) = verdict("system.firmware_updates", firmware(3) | probes, **fields).findings
+    assert "start_fwupd" not in finding.remedy

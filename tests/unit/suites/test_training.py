@@ -318,3 +318,42 @@ def test_any_damage_to_a_hosts_output_gives_a_result(recorded, data):
     at = data.draw(st.integers(0, len(trials) - 1))
     trials[at] = with_damage(trials[at], data)
     assert_no_internal_error(recorded.judged(trials).values())
+
+
+def test_each_host_records_the_loss_of_its_own_ranks(monkeypatch):
+    class Diverging(Cluster):
+        def rank(self, host, *where):
+            return super().rank(host, *where) | {"losses": [7.0, 0.5 if host == "n01" else 0.6]}
+
+    results = Diverging(2, 1).run(monkeypatch)
+    assert {m.value for m in results["n02"].measurements if m.name == "final_loss"} == {0.6}
+
+
+def test_a_wrong_sum_inside_every_node_is_unknown_though_the_groups_sum_correctly(run):
+    results = run(wrong_sum=lambda host, gpu, number, group: 4 if len(group) == 1 else None)
+    assert_result(results["n01"], "unknown", "as in every such run")
+
+
+def test_a_wrong_sum_on_every_node_of_one_platform_is_unknown(run):
+    newer = ("n03", "n04")
+    results = run(
+        platform=lambda host: host in newer and "H100, PyTorch 2.10",
+        wrong_sum=lambda host, *where: 4 if host in newer else None,
+    )
+    assert complaints(results) == dict.fromkeys(newer, "unknown")
+
+
+def test_a_wrong_sum_on_every_node_that_finished_is_unknown(run):
+    failure = {"phase": "compute", "error": "CUDA error: uncorrectable ECC error encountered"}
+    results = run(failure=on("n04", 1, failure), wrong_sum=lambda *where: 4)
+    assert_result(results["n01"], "unknown", "as in every such run")
+
+
+def test_a_wrong_sum_in_every_group_with_one_host_fails_that_host(run):
+    results = run(3, wrong_sum=lambda host, gpu, number, group: 4 if "n02" in group and len(group) > 1 else None)
+    assert complaints(results) == {"n02": "fail"}
+
+
+def test_a_collective_that_always_hangs_inside_a_node_is_unknown(run):
+    results = run(failure=lambda host, gpu, number, group: host == "n01" and HUNG)
+    assert_result(results["n01"], "unknown", "hung for")

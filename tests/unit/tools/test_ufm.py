@@ -212,3 +212,13 @@ def test_pasted_events(text, status):
 def test_a_pasted_event_that_implicates_no_cable_has_its_own_remedy(code, remedy):
     [finding] = inspect_text(at_port(0, code)).results[0].findings
     assert remedy in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [(routine(0, 9999).replace("INFO", "WARNING"), "does not know"), (at_port(0, 9999), "at leaf01 port 5")],
+    ids=["no place", "a port"],
+)
+def test_an_unknown_event_is_placed_only_as_exactly_as_its_line_allows(line, ending):
+    (result,) = inspect_text(routine(0) + line).results
+    assert result.findings[0].message.endswith(ending)
