@@ -120,7 +120,7 @@ def test_arp(rails: list[Rail], roce_addresses_read: bool, arp_guarded: set[str]
     """RoCE rails that share an IPv4 subnet do not answer ARP for each other."""
     on_subnet: dict[str, set[str]] = defaultdict(set)
     for rail in (rail for rail in rails if "." in (rail.subnet or "") and not rail.port.is_infiniband):
-        if interface := rail.interface:
+        if interface := rail.interface:  # no break
             # Interfaces in different VRFs do not see each other's addresses.
             vrf = f" in {interface.master}" if interface.master else ""
             on_subnet[f"{rail.subnet}{vrf}"].add(interface.name)

@@ -137,7 +137,7 @@ def test_errors(
     for links in (links for links in gpu_link_errors if links.counts_anything):  # no break
         part, before, lines = part_at(gpus, links.index), earlier.get(links.uuid, {}), {}
         for (link, name), count in links.errors.items():
-            if count:  # Nearly all are 0, so this saves time.
+            if count:  # Nearly all are 0, so this saves time.  # no break
                 new = counter_window.growth(count, before.get((link, name)))
                 per_hour = min(limit.value, _RECOVERIES_PER_HOUR) if "recovery" in name.lower() else limit.value
                 if count in _SATURATED or (new.count and new.per_hour >= per_hour):

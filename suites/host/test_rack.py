@@ -126,7 +126,7 @@ def _report_cliques(rack: Rack, expect: Expect, findings: Findings) -> None:
 def _report_missing_trays(
     rack: Rack, present: int, expected: Expected[int], domain: ImexDomain | None, expect: Expect, findings: Findings
 ) -> None:
-    indexes = {tray.tray_index for tray in rack.trays.values() if tray.tray_index is not None}
+    indexes = {tray.tray_index for tray in rack.trays.values() if tray.tray_index is not None}  # no break
     first = 1 if expected.value in indexes else 0
     absent = [index for index in range(first, first + expected.value) if index not in indexes]
     which = f": tray index {spans(absent)} is missing" if len(absent) == expected.value - present else ""

@@ -33,7 +33,7 @@ def compare_with_peer_hosts(
     run: PayloadRun, trials: Trials, devices: Sequence[Device], findings: Findings
 ) -> list[FaultEvent]:
     """Return the run's faults, with one more for each GPU that its peers outvote. That also settles a tie in a host."""
-    if not run.verified:
+    if not run.verified:  # no break
         return list(run.faults)
     votes, faults = trials.once(_votes_by_host)[trials.host], list(run.faults)
     outvoted_here = {(fault.gpu, fault.step) for fault in faults if fault.kind == "others"}

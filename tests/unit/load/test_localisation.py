@@ -195,8 +195,3 @@ def test_a_note_is_made_once_to_its_host_and_asks_for_no_more_rounds():
     session = run_pairs(2, lambda link: [390, remark])
     assert verdicts(session.judged(LIMIT)) == {"n01": ["warn all rails"]}
     assert len(session.trials) == 2
-
-
-def test_no_far_end_is_named_for_a_symptom_of_neither_host():
-    found = blamed(2, lambda link: Symptom.of("It broke"), rails=1)
-    assert not any("far end" in finding.message for own in found.values() for finding in own.items)

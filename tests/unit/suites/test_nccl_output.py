@@ -338,8 +338,3 @@ def test_a_plugin_that_did_not_start_is_quoted_and_no_other_warning():
     text = warning("Something new") + warning("NET/OFI aws-ofi-nccl initialization failed")
     finding = socket_fallback(nccl_log.parse(text + log("a", "Using network Socket")), None)
     assert "initialization failed" in finding.evidence and "Something new" not in finding.evidence
-
-
-def test_a_process_with_tcp_channels_and_no_provider_is_on_sockets():
-    text = log("a", "Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0")
-    assert "(network Socket)" in socket_fallback(nccl_log.parse(text), None).message

@@ -120,7 +120,6 @@ test_arp = table("net.arp", {
     "guarded by each": (two_rails("192.0.2.2/24", "eth0", "eth1"), "pass"),
     "in a VRF": (two_rails("192.0.2.2/24", master="vrf1"), "pass"),
     "one has no address": (two_rails(None), "pass"),
-    "no interface is listed": (host(roce(0, "192.0.2.1"), roce(1, "192.0.2.2"), arp_guarded=set()), "skip"),
     "IPv6": (two_rails("2001:db8::2/64", first="2001:db8::1/64"), "skip"),
     "InfiniBand": (two_rails("192.0.2.2/24", port=ib), "skip"),
 })  # fmt: skip

@@ -5,6 +5,7 @@ import pytest
 from seatrial.core.model import Evidence
 from seatrial.run.inspection import inspect_text
 from tests.helpers.gpu_hosts import complaints, evidence_of, host, judged, without_switches
+from tests.helpers.hosts import find_check
 from tests.lab.parts.nvlink import NvlinkServices
 
 ALL_DOWN = dict.fromkeys(range(18))
@@ -269,5 +270,7 @@ def test_what_dcgm_only_repeats_is_reported_once():
     assert complaints(host(uncorrected=1), dcgm_health_check="| Overall Health | Failure |") == {"gpu.ecc": "fail"}
 
 
-def test_counters_of_zero_are_not_recorded():
-    assert not judged("nvlink.errors", host(gpus=2, link_errors={(3, "CRC Errors"): 0})).measurements
+def test_a_gpu_that_counts_only_traffic_has_no_errors_recorded():
+    text = "GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-1)\n\t Link 0: Tx packets: 9000\n\t Link 0: Rx Errors: 0\n"
+    (result,) = inspect_text(text, checks=[find_check("nvlink.errors")]).results
+    assert (result.status, list(result.measurements)) == ("pass", [])

@@ -118,3 +118,9 @@ MACHINE, CONTAINER = Tenant("AWS"), ContainerTenant("AWS", "a container")
 def test_a_tenant_is_sent_to_the_owner_only_for_what_the_owner_must_do(tenant, check, severity, words):
     remedy = tenant.finding(check, Finding(severity, "a part", "it is broken", remedy="Mend it.")).remedy
     assert words in remedy if words else remedy == "Mend it."
+
+
+def test_a_host_of_no_known_model_owes_no_gpus_by_its_peers():
+    view = view_of()
+    installed = SimpleNamespace(value=SimpleNamespace(model=None), fleet=SimpleNamespace(once=lambda work: {}))
+    assert obligations.missing_gpus([], [], None, installed, {}, view.target, view.expect, ABSENT) is None

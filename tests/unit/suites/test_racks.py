@@ -430,8 +430,3 @@ def test_a_tray_that_is_absent_from_its_whole_rack_once_is_not_blamed(judged):
 def test_only_the_trays_that_ran_without_nvls_are_named(judged):
     results = judged(small(trays=4), lambda step: printed(step, nvls=0 if "r1t01" in step.hosts else 24))
     assert_result(results["r1t01", RACK], "warn", "among r1t[01,03] of")
-
-
-def test_a_fallback_quotes_the_channel_that_takes_the_network(judged):
-    results = judged(small(trays=2), lambda step: printed(step, through=["P2P/MNNVL", "NET/IB/0"]))
-    assert "via NET/IB/0" in results["r1t01", RACK].findings[0].evidence

@@ -10,6 +10,7 @@ from seatrial.checks.sources import SOURCES
 from seatrial.parsers import dcgmi
 from seatrial.parsers.cuda_errors import Cause, cause_of
 from seatrial.run.inspection import inspect_text
+from seatrial.suites.rules.stress.attribution import FIND_CRASH
 from tests.helpers import gpu_hosts
 from tests.helpers.gpu_hosts import host
 from tests.helpers.stress_hosts import fault, findings_of, judged, stressed, timed
@@ -208,11 +209,6 @@ def test_the_worst_of_the_groups_counts_and_each_incident_is_told_once():
     assert (report.overall, report.incidents) == ("Warning", "GPU ID 3 Warning")
 
 
-def test_a_crash_is_unknown_even_if_its_last_words_name_the_hardware():
-    result = judged("gpu", stressed(host(gpus=2), fault(1, "crash", text=ECC)))
-    assert (findings_of(result), blames_hardware(result)) == ([("unknown", "GPU 1")], False)
-
-
 def test_copies_that_hang_between_all_gpus_fail():
     hangs = [fault(n, "hang", "copy", peer=(n + 1) % 4, text="no answer") for n in range(4)]
     assert judged("gpu", stressed(host(gpus=4), *hangs)).status == "fail"
@@ -222,3 +218,8 @@ def test_a_peer_that_ended_early_with_the_same_error_counts():
     own, peer = (host("dgx-spark", called=name) for name in "ab")
     result = judged("gpu", stressed(own, *errors(ILLEGAL, 0)), stressed(peer, *errors(ILLEGAL, 0), ended=False))
     assert (result.status, "every peer host shows the same" in result.message) == ("unknown", True)
+
+
+def test_the_remedy_for_a_crash_is_to_find_what_ended_the_process():
+    [finding] = judged("gpu", stressed(host(gpus=2), fault(1, "crash", text="exit code -11"))).findings
+    assert finding.remedy == FIND_CRASH

@@ -237,3 +237,8 @@ def test_loopback_with_no_minimum_is_recorded():
     unknown_model = stress_host(H100)
     result = judge_host("stress.loopback", replace(unknown_model, given={"profile": None}), trials=[trial])
     assert ([entry.value for entry in result.measurements], result.findings) == ([181], ())
+
+
+def test_gpu_to_gpu_over_the_network_needs_no_log_from_nccl():
+    run = timed(H100, "p2p_ib_task", setup={"port_gbit_s": 400})
+    assert findings_of(judged("p2p_ib", run)) == []

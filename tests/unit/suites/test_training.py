@@ -329,8 +329,8 @@ def test_each_host_records_the_loss_of_its_own_ranks(monkeypatch):
     assert {m.value for m in results["n02"].measurements if m.name == "final_loss"} == {0.6}
 
 
-def test_a_wrong_sum_inside_every_node_is_unknown_though_the_groups_sum_correctly(run):
-    results = run(wrong_sum=lambda host, gpu, number, group: 4 if len(group) == 1 else None)
+def test_a_wrong_sum_in_every_group_is_unknown_though_each_node_sums_correctly(run):
+    results = run(wrong_sum=lambda host, gpu, number, group: 4 if len(group) > 1 else None)
     assert_result(results["n01"], "unknown", "as in every such run")
 
 
@@ -349,11 +349,11 @@ def test_a_wrong_sum_on_every_node_that_finished_is_unknown(run):
     assert_result(results["n01"], "unknown", "as in every such run")
 
 
-def test_a_wrong_sum_in_every_group_with_one_host_fails_that_host(run):
-    results = run(3, wrong_sum=lambda host, gpu, number, group: 4 if "n02" in group and len(group) > 1 else None)
-    assert complaints(results) == {"n02": "fail"}
+def test_a_wrong_sum_that_only_one_host_of_the_only_group_receives_fails_that_host(run):
+    results = run(2, wrong_sum=lambda host, gpu, number, group: 4 if host == "n02" and len(group) > 1 else None)
+    assert complaints(results) == {"n01": "unknown", "n02": "fail"}
 
 
 def test_a_collective_that_always_hangs_inside_a_node_is_unknown(run):
-    results = run(failure=lambda host, gpu, number, group: host == "n01" and HUNG)
+    results = run(failure=lambda host, gpu, number, group: list(group) == ["n01"] and HUNG)
     assert_result(results["n01"], "unknown", "hung for")
