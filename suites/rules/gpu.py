@@ -21,10 +21,12 @@ def gpus_reporting(gpus: Sequence[Gpu], what: str, *names: str) -> Iterator[Gpu]
     """Yield the GPUs that report any of these fields. Then raise if a GPU could not be checked, or none has them."""
     any_reported, missing, failed = False, None, []
     for gpu in gpus:
-        if has_value := [name for name in names if getattr(gpu, name) is not None]:
+        if has_value := any(getattr(gpu, name) is not None for name in names):
             any_reported = True
             yield gpu
-        error = gpu.unreadable and next((gpu.unreadable[name] for name in names if name in gpu.unreadable), None)
+            if not (gpu.unreadable or gpu.lost):
+                continue
+        error = next((gpu.unreadable[name] for name in names if name in gpu.unreadable), None)
         if gpu.is_unresponsive:
             if error or not has_value:
                 failed.append(gpu)
