@@ -279,7 +279,7 @@ class _Judge:
         return conclude(Cause.UNDETERMINED, origin, message, self._log.quote(exits[0]), remedy)
 
     def _unexplained(self) -> Triage:
-        exits = self._exits or [group.first for group in self._log.exits.values() if group.events]
+        exits = self._exits or [group.first for group in self._log.exits.values() if group.events]  # no break
         events = [*exits, *(error.first for error in self._errors)]
         message = "The job failed, and the log does not say why"
         result = conclude(Cause.UNDETERMINED, Origin(), message, self._log.quote(*events[:3]), MORE_EVIDENCE)

@@ -132,8 +132,6 @@ def _behind(groups: list[_Group], dumps: Mapping[int, Dump], layout: Layout) -> 
         late = absent | {rank for rank, state in group.states.items() if state.last < awaited}
         behind |= dict.fromkeys(late, group)
         waiting |= {r for r, state in group.states.items() if state.unfinished is not None or (late and r not in late)}
-    if not behind:
-        return None
     if culprits := sorted(behind.keys() - waiting):
         group = behind[culprits[0]]
         state = group.states.get(culprits[0])

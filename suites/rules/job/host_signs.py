@@ -51,6 +51,7 @@ class Sign:
     weight: Weight
     #: The same on each host that shows the same thing.
     kind: str
+    #: The weight decides its severity in the answer.
     finding: Finding
     #: It was logged near the job's end.
     is_late: bool = True
@@ -93,7 +94,8 @@ def kernel_signs(log: TimedLog, window: Window) -> Iterator[Sign]:
         when = "during the job" if restart <= window.end else "just after the job ended"
         last = log.between(window.start, restart - 1)[-3:]
         evidence = "\n".join([*(_stamped(line) for line in last), f"booted at {clock_time(restart)}"])
-        yield Sign(Weight.SUSPECT, "restart", Finding(Status.WARN, "", f"It restarted {when}", evidence, _READ_LOGS))
+        finding = Finding(Status.WARN, "", f"It restarted {when}", evidence, _READ_LOGS)  # no break
+        yield Sign(Weight.SUSPECT, "restart", finding)
         booted = _parsed(log.between(restart - 1, restart + kernel_log.BOOT_SECONDS))
         for event in (event for event in booted.events if event.name in _CRASH_RECORDS):
             weight = Weight.HARDWARE if event.name == _CRASH_RECORDS[0] else Weight.NOTE
@@ -136,7 +138,7 @@ def _signs_in(lines: Sequence[Line]) -> Iterator[Sign]:
         _stamped(line) for line in lines if _LINK_DOWN.search(line[1]) and not re.search("pciehp|SATA", line[1])
     ]:
         remedy = "Check that port's cable, and its counters at both ends."
-        finding = Finding(Status.WARN, "", "A network link went down", "\n".join(downs[:4]), remedy)
+        finding = Finding(Status.WARN, "", "A network link went down", "\n".join(downs[:4]), remedy)  # no break
         yield Sign(Weight.SUSPECT, "link", finding)
 
 

@@ -75,7 +75,7 @@ def find_stragglers(gpus: Sequence[SampledGpu]) -> Iterator[tuple[str, Sign]]:
 
 def _difference(each: SampledGpu, usual: Mapping[str, float], heat_in_slot: float | None) -> Sign | None:
     def sign(weight: Weight, kind: str, message: str, remedy: str) -> Sign:
-        return Sign(weight, kind, Finding(Status.WARN, "", f"{each.gpu.label} {message}", remedy=remedy))
+        return Sign(weight, kind, Finding(Status.WARN, "", f"{each.gpu.label} {message}", remedy=remedy))  # no break
 
     own = {name: value for name in usual if (value := each.usual(name))}
     if "clock_mhz" in own and own["clock_mhz"] < _MIN_CLOCK_FRACTION * usual["clock_mhz"]:

@@ -59,7 +59,7 @@ class Victims:
     def silent_rank(self) -> Triage | None:
         layout, size = self._layout, self._layout.world_size
         silent = [rank for rank in range(size) if rank not in self.ranks]
-        if not silent or not self.ranks or len(silent) > len(self.ranks):
+        if not 0 < len(silent) <= len(self.ranks):
             return None
         # One host's log, or an excerpt, lacks the ranks at either end without their being silent.
         first, last = min(self.ranks), max(self.ranks)

@@ -6,6 +6,9 @@ import pickle
 import pytest
 
 from seatrial.core.errors import ParseError
+from seatrial.parsers.job.layout import Layout
+from seatrial.parsers.job.ras import Ranks, RasReport
+from seatrial.suites.rules.job.ras import judge_ras
 from tests.helpers.jobs import FINISH, answer, start_up, text_of, triage_files, watchdog
 from tests.helpers.needs import GOLDEN
 
@@ -82,6 +85,12 @@ def test_a_dumps_name_gives_its_rank(name):
     files = dumps(WAITING, {5: DONE})
     files[name] = files.pop("nccl_trace_rank_5")
     assert triage_files(files).findings[0].evidence.startswith("Rank 5 stopped after number 8")
+
+
+def test_a_missing_dump_is_shown_by_a_group_that_its_rank_belongs_to():
+    in_both = [entry(3, group="1"), *WAITING]
+    result = triage_files(dumps(WAITING, {0: in_both, 1: in_both, 5: None}, {"1": [0, 1]}))
+    assert result.findings[0].evidence == "7 ranks reached all_reduce number 9 of process group 0 (default_pg)"
 
 
 def test_two_dumps_of_one_rank_must_agree():
@@ -189,6 +198,11 @@ def test_a_ras_report_reads_alike_however_it_was_saved(line):
 
 def test_a_rank_that_has_caught_up_by_the_next_report_is_not_named():
     assert not triage_files({"ras.txt": HEADING + BEHIND + HEADING}).shows_failure
+
+
+def test_ranks_that_a_report_only_counts_do_not_hide_the_one_that_it_names():
+    report = RasReport({"unresponsive": [Ranks(5, "node02", 1, ""), Ranks(None, None, None, "", 12)]})
+    assert judge_ras(report, Layout()).findings[0].component == "node02, rank 5, GPU 1"
 
 
 def test_a_ras_report_alone_says_what_it_shows():

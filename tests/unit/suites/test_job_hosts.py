@@ -7,13 +7,18 @@ import pytest
 from seatrial.core.errors import UsageError
 from seatrial.core.gpu import Gpu
 from seatrial.core.host_errors import HostError
+from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
+from seatrial.parsers import gpu_samples
 from seatrial.parsers.ipmitool import BmcEvent
 from seatrial.run.options import HostOptions
 from seatrial.suites.rules.job.host_signs import Window
 from seatrial.suites.rules.job.hosts import KERNEL, SAMPLES, with_hosts
 from seatrial.suites.rules.job.result import Cause, Triage
+from seatrial.suites.rules.job.stragglers import SampledGpu, find_stragglers
 from seatrial.tools.triage.hosts import hosts_of
 from tests.helpers.hosts import DAY, HOUR, NOW, Host, views_of
+from tests.helpers.networks import interface
 
 START, END = NOW - 6 * HOUR, NOW - HOUR
 FELL_OFF = "NVRM: Xid (PCI:0000:33:00): 79, GPU has fallen off the bus."
@@ -36,9 +41,9 @@ def host(*lines, source="journal", booted=NOW - 9 * DAY, kept=NOW - 9 * DAY, bmc
     return Host(probes, {"bmc_events": events, "interfaces": [], **given})
 
 
-def checked(*hosts, result=UNKNOWN, is_running=False):
+def checked(*hosts, result=UNKNOWN, is_running=False, checks=()):
     hosts = [*hosts, *[host()] * (3 - len(hosts))]
-    answer = with_hosts(result, iter(views_of(*hosts)), Window(START, END), is_running=is_running)
+    answer = with_hosts(result, iter(views_of(*hosts, checks=checks)), Window(START, END), is_running=is_running)
     text = "\n".join(f"{finding.message} {finding.evidence}" for finding in answer.findings)
     return (answer.cause.value, " ".join(answer.hosts), " ".join(answer.drain)), text
 
@@ -125,6 +130,7 @@ def test_the_previous_boot_counts_and_the_next_boots_own_faults_do_not():
         ((END + 500, "Memory #0x02", "Uncorrectable ECC"), END + 600, CONDEMNED),
         ((END + 500, "Memory #0x02", "Uncorrectable ECC"), NOW - DAY, NOBODY),
         ((END - 5, "Power Supply PS1", "Power Supply AC lost"), NOW - DAY, NOBODY),
+        ((END - 5, "System Event #0x83", "Timestamp Clock Sync"), NOW - DAY, NOBODY),
     ],
 )
 def test_the_bmcs_events(event, booted, expected):
@@ -144,6 +150,30 @@ def test_the_bmcs_events(event, booted, expected):
 def test_a_host_that_does_not_answer_is_a_suspect_unless_the_fault_is_ours(errors, expected):
     verdict, text = checked(*(Host(error=error) for error in errors))
     assert (verdict, str(errors[0]) in text) == (expected, True)
+
+
+def test_hosts_that_were_not_read_are_not_called_clean():
+    assert "sign" not in checked(*[Host(error=HostError.LOGIN_REFUSED)] * 3)[1]
+
+
+def test_a_suspect_does_not_hide_that_a_failed_jobs_file_was_not_read():
+    result = Triage(Cause.UNDETERMINED, ("h1",), findings=(Finding(Status.UNKNOWN, "the job", "A file is damaged"),))
+    assert "A file is damaged" in checked(result=result)[1]
+
+
+@pytest.mark.parametrize(
+    ("odd", "expected"),
+    [({"state": "down"}, CONDEMNED), ({"state": "down", "enabled": False}, NOBODY), ({"speed_mbit_s": 1000}, NOBODY)],
+)
+def test_of_the_links_faults_only_a_lost_carrier_stops_a_job(odd, expected):
+    usual = replace(interface("eth2"), state="up", speed_mbit_s=400_000)
+    hosts = [host(interfaces=[each], rdma_ports=[]) for each in (replace(usual, **odd), usual, usual, usual)]
+    assert checked(*hosts, checks=["net.link"])[0] == expected
+
+
+def test_a_gpu_that_is_still_lost_condemns_its_host():
+    hosts = [host(gpus=[Gpu(0, "H100", lost=lost), Gpu(1, "H100")]) for lost in ("GPU is lost", None, None)]
+    assert checked(*hosts, checks=["gpu.lost"])[0] == CONDEMNED
 
 
 def sampled(times=5, name="H100", **odd):
@@ -176,6 +206,37 @@ def test_the_gpu_that_differs_from_its_peers_is_named(odd, expected, words):
     running = Triage(Cause.UNDETERMINED, shows_failure=False)
     verdict, text = checked(sampled(**odd), sampled(), sampled(), result=running, is_running=True)
     assert (verdict, words in text) == (expected, True), text
+
+
+def test_idle_gpus_are_not_said_to_have_been_compared():
+    idle = "0, 00000000:10:00.0, 30, 35, 70.1, 345, 0, 1, 16, 0x0000000000000001\n"
+    text = checked(host(probes={SAMPLES: idle}, gpus=[Gpu(0, "H100", pci_address="0000:10:00.0")]))[1]
+    assert "Too few GPUs were busy" in text and "samples of" not in text
+
+
+class Superchip(Gpu):
+    is_superchip = True
+
+
+@pytest.mark.parametrize(
+    ("kind", "odd", "expected"),
+    [
+        (Gpu, [{}, {"clock": 900}], []),
+        (Gpu, [{}, {}, {"clock": 900}], ["clock"]),
+        (Gpu, [{}, {}, {"width": 8}, {"width": 8}], []),
+        (Gpu, [{}, {}, {}, {"width": "[N/A]"}], []),
+        (Gpu, [{}, {}, {"heat": 95}], ["heat"]),
+        (Gpu, [{}, {}, {"width": 1}], ["width"]),
+        (Superchip, [{}, {}, {"width": 1}], []),
+    ],
+)
+def test_a_straggler_needs_enough_peers_that_agree(kind, odd, expected):
+    gpus = []
+    for index, values in enumerate(odd):
+        form = "0, 00000000:10:00.0, {heat}, 70, 690.1, {clock}, 100, 5, {width}, 0x0000000000000004\n"
+        (samples,) = gpu_samples.parse(form.format(**{"heat": 60, "clock": 1700, "width": 16} | values)).values()
+        gpus.append(SampledGpu("h1", kind(index, "H100", pci_address=f"0000:1{index}:00.0"), [*samples] * 2))
+    assert [sign.kind for _, sign in find_stragglers(gpus)] == expected
 
 
 def test_only_plain_names_in_a_log_become_targets():

@@ -2,13 +2,17 @@
 
 import pytest
 
+from seatrial.core.model import Finding, Status
+from seatrial.core.structs import replace
 from seatrial.parsers.job import messages
 from seatrial.parsers.job.flight_recorder import Call, Dump, GroupState
 from seatrial.parsers.job.slurm import Outage, SlurmJob, Step
 from seatrial.suites.rules.job import JobEvidence, triage
+from seatrial.suites.rules.job.errors import rules
 from seatrial.suites.rules.job.host_signs import Window
 from seatrial.suites.rules.job.hosts import KERNEL, with_hosts
-from seatrial.suites.rules.job.scheduler import JobRecord, with_record
+from seatrial.suites.rules.job.result import Cause, Triage
+from seatrial.suites.rules.job.scheduler import JobRecord, with_record, with_silent_node
 from tests.helpers import jobs
 from tests.helpers.hosts import DAY, HOUR, NOW, Host, views_of
 from tests.helpers.jobs import CANCELLED, ECC, FINISH, TIME_LIMIT, nccl, srun, triage_files, triage_log, watchdog
@@ -92,11 +96,112 @@ test_logs = table(triage_log, {
         (jobs.retries_spent(0, 3), jobs.retries_spent(4, 3)), "hardware 192.0.2.3 drain 192.0.2.3"
     ),
     "a port that went down on most hosts": (
-        (RUNNING, map(port_down, range(0, 16, 4)), timeouts()), "undetermined", None, "something that they share"
+        (RUNNING, [*map(port_down, (0, 4, 8, 12))], timeouts()), "undetermined", "fail", "something that they share"
     ),
     "an exit with no error": (
         (RUNNING, jobs.summary("node02", 5, 1)), "undetermined node02", None, "no error of its own"
     ),
+})  # fmt: skip
+
+FELL_OFF = "NVRM: Xid (PCI:0000:33:00): 79, GPU has fallen off the bus."
+MORE_STEPS = [f"INFO {line}" for line in jobs.steps(10)[5:]]
+EARLY_STEPS = [f"2025-03-12 03:00:0{second} {line}" for second, line in enumerate(jobs.steps())]
+OUTLIVED = ["[rank9]: ERROR CUDA out of memory, skipping the batch", *MORE_STEPS]
+TOLERATED = "[rank9]: WARNING CUDA out of memory, skipping the batch"
+VAGUE = "[rank9]: RuntimeError: CUDA error: operation not permitted"
+OOM_KILL = "slurmstepd: error: Detected 1 oom_kill event in StepId=77.0. Some of the step tasks have been OOM Killed."
+WAITED = "RuntimeError: Timed out waiting 30000ms for recv operation to complete"
+ACCUSED = "  Remote daemon: [[4101,0],2] on node node03"
+RANK_5_EXITED = jobs.summary("node02", 5, 1)
+WORKER_FAILED = "E0312 04:10:32.004 71 torch/distributed/elastic/api.py:86] failed (exitcode: 1) local_rank: 1 (pid: 7)"
+test_errors_that_compete = table(triage_log, {
+    "preempted long after the last step": ((EARLY_STEPS, TIME_LIMIT.replace("TIME LIMIT", "PREEMPTION")), "scheduler"),
+    "out of time long after the last step": ((EARLY_STEPS, TIME_LIMIT), "undetermined", "fail", "probably hung"),
+    "a restart that worked": ((RUNNING, BUG, WORKER_FAILED, MORE_STEPS, FINISH), "none", "warn", "was restarted"),
+    "a connection lost after the end": ((RUNNING, FINISH, lost(0, "node02")), "none"),
+    "a second bug is told once": ((RUNNING, BUG, "[rank9]: ValueError: no"), "application node02", "fail warn"),
+    "a wrapper repeats the bug": (
+        (RUNNING, "[rank5]: ValueError: no label", "[rank5]: RuntimeError: step 5 raised ValueError: no label"),
+        "application node02", "fail",
+    ),
+    "an outlived Xid beside a bug": ((RUNNING, FELL_OFF, MORE_STEPS, BUG), "application node02", "fail warn", "79"),
+    "an outlived error of its own beside a bug": ((RUNNING, OUTLIVED, BUG), "application node02", "fail"),
+    "a dead worker's host outweighs an accusation": (
+        (RUNNING, ACCUSED, "Worker IP address: 192.0.2.2 Worker port: 10002"), "undetermined node02"
+    ),
+    "and so does its rank": (
+        (ACCUSED, "[rank5]: RuntimeError: DataLoader worker (pid(s) 7) exited unexpectedly"), "undetermined"
+    ),
+    "a death with no place does not": ((RUNNING, ACCUSED, "Killed"), "undetermined node03"),
+    "but it is told if nobody is accused": ((RUNNING, "Killed"), "undetermined", "fail", rules()["killed"].message),
+    "a victim's NCCL error": (
+        (RUNNING, timeouts(5), "[rank0]: NCCL error in: ProcessGroupNCCL.cpp:1970"), "undetermined node02"
+    ),
+    "a vague error outweighs the time limit": ((RUNNING, VAGUE, TIME_LIMIT), "undetermined node03"),
+    "an outlived vague error explains no exit": ((RUNNING, VAGUE, MORE_STEPS, RANK_5_EXITED), "undetermined node02"),
+    "an outlived error explains no lost peer": ((RUNNING, OUTLIVED, lost(0, "node02")), "undetermined node02"),
+    "nor a hang, and a victim's exit names no host": ((RUNNING, OUTLIVED, timeouts(), RANK_5_EXITED), "undetermined"),
+    "an exit that may be a victim's": ((RUNNING, WAITED, RANK_5_EXITED), "undetermined"),
+    "cancelled after its tasks had failed": ((RUNNING, srun("node01", "0-3"), CANCELLED), "undetermined"),
+    "a bug below a signal from nobody": ((RUNNING, "Received 15 death signal", BUG), "undetermined", "fail warn"),
+    "an OOM kill after the loss of a node": ((RUNNING, NODE_FAILURE, OOM_KILL), "hardware"),
+    "an OOM kill after the time limit": ((RUNNING, TIME_LIMIT, OOM_KILL), "application"),
+    "tasks that were only stopped": ((RUNNING, srun("node01", "0-3", "Terminated")), "undetermined", "fail", "0-3"),
+    "a warning is a hint": ((RUNNING, TOLERATED, srun("node01", "0-3")), "undetermined", "fail warn", "as a warning"),
+    "a vague one is not": ((RUNNING, VAGUE, MORE_STEPS, srun("node01", "0-3")), "undetermined", "fail"),
+    "a warning in a job that ended well": ((RUNNING, TOLERATED, MORE_STEPS, FINISH), "none", ""),
+    "a vague error in a job that ended well": ((RUNNING, VAGUE, MORE_STEPS, FINISH), "none", ""),
+    "a timeout of no known rank": ((RUNNING, timeouts(5), WAITED), "undetermined node02"),
+    "another collective of no known rank": (
+        (RUNNING, timeouts(5), watchdog(5, "BROADCAST").partition("[Rank 5] ")[2]), "undetermined node02"
+    ),
+    "more ranks are silent than waited": (([*jobs.start_up(6)], watchdog(4), watchdog(5)), "undetermined"),
+    "many of a host's ranks are silent, but not all": (([*jobs.start_up(8)], timeouts()[:5]), "undetermined"),
+    "an excerpt that lacks rank 0": ((timeouts(0),), "undetermined", "fail", "only those that waited"),
+})  # fmt: skip
+
+LOST_NODE03 = [jobs.retries_spent(0, 3), jobs.retries_spent(4, 3)]
+NODE03_LOST_ALL = [jobs.retries_spent(8, peer) for peer in (1, 2, 4)]
+DRAIN_NODE03 = "hardware node03 drain node03"
+test_links = table(triage_log, {
+    "a port beside another rank's exit": (
+        (RUNNING, port_down(8), lost(0, "node02"), lost(4, "node01")), "undetermined node03", "fail", "does not show"
+    ),
+    "a flap is no reason for a process to end": (
+        (RUNNING, port_down(8), port_down(8).replace("error", "active"), LOST_NODE03, TIME_LIMIT),
+        "undetermined node03", None, f"come first: {rules()['time_limit'].message}",
+    ),
+    "a transfer that names no peer": (
+        (RUNNING, LOST_NODE03, nccl(12, "NCCL WARN NET/IB : Got completion with error 12, opcode 0, len 0")),
+        DRAIN_NODE03,
+    ),
+    "PyTorch repeats a line without its host": (
+        (RUNNING, NODE03_LOST_ALL, NODE03_LOST_ALL[0].partition("WARN ")[2]), DRAIN_NODE03
+    ),
+    "two adapters are two witnesses": ((RUNNING, LOST_NODE03[0], jobs.retries_spent(1, 3, "mlx5_1")), DRAIN_NODE03),
+    "one that has no name is not a second": (
+        (RUNNING, LOST_NODE03[0], jobs.retries_spent(1, 3).partition(" hca")[0]), "undetermined node03"
+    ),
+    "nor is one that lost another host": (
+        (RUNNING, jobs.retries_spent(8, 3), jobs.retries_spent(9, 1, "mlx5_1")), "undetermined node03"
+    ),
+    "an exception on a host whose own transfers failed": (
+        (RUNNING, NODE03_LOST_ALL, "[rank8]: RuntimeError: step failed"), DRAIN_NODE03
+    ),
+    "an exception on a victim": ((RUNNING, LOST_NODE03, "[rank4]: RuntimeError: step failed"), DRAIN_NODE03),
+})  # fmt: skip
+
+NO_PLACE = "KeyError: 'labels'"
+EXITS = [srun(f"node{task + 1:02}", task) for task in range(12)]
+MPI_EXIT = ["  Process name: [[4101,1],5]", "  Exit code:    1"]
+test_errors_that_name_no_host = table(triage_log, {
+    "torchrun reports one host": ((RUNNING, NO_PLACE, RANK_5_EXITED), "application node02"),
+    "mpirun reports one rank": ((RUNNING, NO_PLACE, MPI_EXIT), "application node02"),
+    "as many lines as hosts": ((NO_PLACE, NO_PLACE, EXITS[:2]), "application"),
+    "more ranks than a host has": (
+        (jobs.START, [f"[rank{rank}]: {NO_PLACE}" for rank in range(40, 49)], EXITS), "application"
+    ),
+    "a Ray worker beside the driver": ((f"(RayTrainWorker pid=7) {NO_PLACE}", EXITS[:2]), "application"),
 })  # fmt: skip
 
 
@@ -136,6 +241,16 @@ test_dumps = table(with_dumps, {
     ),
     "only a transfer waits": (
         (2, {"a": {0: state(9), 1: state(9)}}, {1: RECV}), "undetermined", None, f"waits in {RECV}"
+    ),
+    "a collective that only some could finish": ((2, {"a": {0: waits(10), 1: state(10, 9)}}), "undetermined"),
+    "broadcasts that the root has finished": (
+        (2, {"a": {0: state(10, operation="broadcast"), 1: state(10, 8, "broadcast")}}), "undetermined"
+    ),
+    "late because it waits where nobody is late": (
+        (2, {"a": CROSSED["a"], "b": {0: waits(3), 1: waits(3)}}), "undetermined"
+    ),
+    "Gloo's ranks wait for each other": (
+        (2, {"a": {0: state(9), 1: state(8)}, "b": {0: state(2), 1: state(3)}}), "application"
     ),
     "most dumps are missing": ((5, {"a": {0: waits(9), 1: waits(9)}}), "undetermined"),
     "one dump of two": ((2, {"a": {0: waits(9)}}), "undetermined"),
@@ -189,9 +304,45 @@ test_slurms_record = table(with_slurm, {
     "a node went down as it failed": (([], attempt("FAILED"), ["node03"]), "undetermined node03", "fail warn"),
     "most nodes did": (([], attempt("FAILED"), ["node01", "node02", "node03"]), "undetermined", "fail"),
     "a node went down as it ended well": (([FINISH], attempt("COMPLETED"), ["node03"]), "none", ""),
+    "a record with no end": (([], attempt("FAILED", None), ["node03"]), "undetermined"),
+    "a record with no start": (([], replace(attempt("FAILED"), start=None), ["node03"]), "undetermined"),
+    "success keeps the log's warnings": (([FELL_OFF, MORE_STEPS], attempt("COMPLETED")), "none", "warn", "79"),
+    "a time limit explains bare exits": (([srun("node01", "0-3", "Terminated")], attempt("TIMEOUT")), "scheduler"),
 })  # fmt: skip
 
-FELL_OFF = "NVRM: Xid (PCI:0000:33:00): 79, GPU has fallen off the bus."
+
+def test_a_failed_job_with_no_log_is_a_failure():
+    result = with_record(Triage(Cause.UNDETERMINED, shows_failure=False), JobRecord(attempt("FAILED")), has_log=False)
+    assert_answer(result, "undetermined", "fail", "no log was read")
+
+
+def test_a_lost_node_keeps_what_could_not_be_read_and_quotes_no_other_nodes_outage():
+    logged = Triage(Cause.UNDETERMINED, findings=(Finding(Status.UNKNOWN, "the job", "A file is damaged"),))
+    record = JobRecord(NODE03_FAILED, outages=(Outage("node01", START + 5, "a fan"),))
+    result = with_record(logged, record, has_log=True)
+    assert_answer(result, DRAIN_NODE03, "fail warn", "A file is damaged")
+    assert "a fan" not in result.findings[0].evidence
+
+
+@pytest.mark.parametrize(
+    ("before", "node_count", "answer"),
+    [
+        (Triage(Cause.UNDETERMINED), 3, "undetermined n3"),
+        (Triage(Cause.UNDETERMINED), 4, "undetermined"),
+        (Triage(Cause.APPLICATION), 3, "application"),
+        (Triage(Cause.UNDETERMINED, ("n1",)), 3, "undetermined n1"),
+        (Triage(Cause.UNDETERMINED, ranks=(1,)), 3, "undetermined"),
+        (Triage(Cause.UNDETERMINED, shows_failure=False), 3, "undetermined"),
+    ],
+)
+def test_a_silent_node_is_named_only_if_it_is_alone_and_nothing_better_is_known(before, node_count, answer):
+    evidence = JobEvidence()
+    reports = (["[0]:", *jobs.summary(f"n{rank // 2 + 1}", rank, rank % 2)] for rank in range(4))
+    evidence.add_text("job.out", jobs.text_of(timeouts()[:4], *reports))
+    nodes = ["n1", "n2", "n3", "n4"][:node_count]
+    assert_answer(with_silent_node(before, evidence.logs.attempts[-1], nodes), answer)
+
+
 OOM = "Out of memory: Killed process 4242 (python3) total-vm:87033376kB, anon-rss:60356340kB"
 LINK_DOWN = "mlx5_core 0000:1a:00.0 eth2: Link down"
 KILLED = srun("node02", 5, "Killed")
@@ -226,6 +377,8 @@ test_kernel_logs = table(with_kernel_logs, {
     "the firmware's record of the crash": (
         ([], [REBOOT, *((END + 31, line) for line in BERT)]), "hardware node01 drain node01"
     ),
+    "the next boot's own errors": (([], [REBOOT, (END + 40, OOM)]), "undetermined node01", "warn pass"),
+    "another GPU's Xid does not set a host apart": (([], [FELL_OFF, NOTES[0]], [FELL_OFF], [FELL_OFF]), "undetermined"),
     "many warnings": (([], NOTES), "undetermined", f"unknown{' warn' * 11} pass", "2 more warnings"),
 })  # fmt: skip
 
@@ -257,6 +410,11 @@ test_ras_reports = table(with_ras, {
     "late because it waits in another communicator": (
         ([*counts("a", "AllReduce", 90, rank5=89)], [*counts("b", "AllReduce", 6, rank5=8, rank9=5)]),
         "undetermined node03",
+    ),
+    "counts that name no rank are no mismatch": (
+        ([*counts("a", "AllReduce", 90), "  8 ranks have launched up to operation 89"],
+         [*counts("a", "Broadcast", 3), "  8 ranks have launched up to operation 4"]),
+        "undetermined",
     ),
     "another collective elsewhere is no mismatch": (
         ([*counts("a", "AllReduce", 90, rank5=89)], [*counts("b", "Broadcast", 3, rank5=4)]), "undetermined"
