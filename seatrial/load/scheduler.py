@@ -101,8 +101,8 @@ def run_loads(
 
 def _excluded_hosts(fleet: Fleet, unavailable: Mapping[str, NoVerdict], even_if_busy: bool) -> dict[str, NoVerdict]:
     def why_excluded(host: str) -> NoVerdict | None:
-        view = fleet.view(host)
-        return None if even_if_busy and not view.evidence.error else why_not_idle(view)
+        with fleet.brief_view(host) as view:
+            return None if even_if_busy and not view.evidence.error else why_not_idle(view)
 
     return {host: why for host in fleet.targets if (why := unavailable.get(host) or why_excluded(host))}
 
