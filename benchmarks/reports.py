@@ -26,6 +26,7 @@ def seconds(function, *arguments):
 
 
 def write_all(folder):
+    """One after the other, so that this process's CPU time is all of it."""
     page = Page(folder)
     write_html(folder, page)
     write_test_reports(folder, page.results.summary)

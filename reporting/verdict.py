@@ -23,12 +23,12 @@ class Tally(Struct):
     untested: int = 0
     waived: int = 0
 
-    def add(self, status: Status, reason: str | None = None, optional: bool = False) -> None:
-        self.counts[status] += 1
+    def add(self, status: Status, reason: str | None = None, optional: bool = False, count: int = 1) -> None:
+        self.counts[status] += count
         if reason == "waived":
-            self.waived += 1
+            self.waived += count
         elif reason in UNTESTED and not optional:
-            self.untested += 1
+            self.untested += count
 
     @property
     def judged(self) -> int:

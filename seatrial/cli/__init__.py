@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import importlib
 import sys
 from typing import Any
@@ -14,7 +12,7 @@ from click.shell_completion import CompletionItem
 from seatrial import __version__
 from seatrial.cli.completion import offer_values
 from seatrial.core.errors import UsageError
-from seatrial.core.garbage import collect_less_often
+from seatrial.core.garbage import collect_less_often, skip_collection_at_exit
 from seatrial.core.signals import graceful_stop
 from seatrial.core.text import printable
 from seatrial.reporting.verdict import EXIT_UNKNOWN, EXIT_USAGE
@@ -62,7 +60,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         collect_less_often()
-        atexit.register(gc.freeze)  # Python then exits without searching them all for garbage.
+        skip_collection_at_exit()
         try:
             return super().invoke(ctx)
         except UsageError as error:

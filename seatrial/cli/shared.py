@@ -13,10 +13,10 @@ from typing import Any
 import click
 
 from seatrial.reporting.gate import Gate
-from seatrial.reporting.html import Page, write_html
+from seatrial.reporting.html import Page
 from seatrial.reporting.terminal import report_lines, wrapped
 from seatrial.run.options import HostOptions, RunOptions, options_from
-from seatrial.run.outputs import write_test_reports
+from seatrial.run.outputs import write_reports, write_test_reports
 
 Command = Callable[..., None]
 
@@ -62,8 +62,8 @@ def report(folder: Path, gate: Gate, history: Path | None = None, *, keep: bool 
     finally:
         # The reports are written even if the history cannot be.
         if keep and html:
-            write_html(folder, page, changes)
-        if keep:
+            write_reports(folder, page, changes)
+        elif keep:
             write_test_reports(folder, page.results.summary)
         echo_lines(report_lines(page.results.summary, changes))
     code, notes = gate.decide(page.results, changes)

@@ -7,8 +7,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -39,24 +39,50 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         done, size = 1, min(_MAX_CHUNK, len(items) // workers // ITEMS_PER_WORKER)
         chunks = [items[start : start + size] for start in range(1, len(items), size)]
         # A fork may be refused, a worker killed, or a result unfit to pickle. This process then does the rest.
-        with suppress(Exception), closing(_in_workers(function, chunks, workers)) as results:
+        with suppress(Exception), _in_workers(function, chunks, workers) as results:
             for result in results:
                 yield result
                 done += 1
     yield from map(function, items[done:])
 
 
-def _in_workers(function: Callable[[T], R], chunks: Sequence[Sequence[T]], count: int) -> Generator[R, None, None]:
+@contextmanager
+def in_background(function: Callable[[], None], hosts: int) -> Iterator[None]:
+    """Call `function` in a worker while the block runs. If no worker can, or the fleet is small, call it afterwards."""
+    with ExitStack() as stack:
+        results: Iterator[None] = iter(())
+        if worker_count(hosts) > 1:
+            with suppress(OSError):
+                results = stack.enter_context(_in_workers(lambda call: call(), [[function]], 1))
+        yield
+        with suppress(EOFError, OSError):
+            if list(results):
+                return
+    function()
+
+
+@contextmanager
+def _in_workers(function: Callable[[T], R], chunks: Sequence[Sequence[T]], count: int) -> Iterator[Iterator[R]]:
     """Each worker has a pipe of its own. In the standard pools, one that dies while it writes hangs the rest."""
     from multiprocessing import connection, get_context
 
     forking, waiting = get_context("fork"), iter(range(len(chunks)))
-    pipes, workers = [], []
+    pipes: list[Any] = []
+    workers = []
     finished: dict[int, list[R]] = {}
 
     def give_work(pipe: Any) -> None:
         for number in islice(waiting, 1):
             pipe.send(number)
+
+    def results() -> Iterator[R]:
+        for number in range(len(chunks)):
+            while number not in finished:
+                ready: list[Any] = connection.wait(pipes)
+                for pipe in ready:
+                    finished.update(pipe.recv())
+                    give_work(pipe)
+            yield from finished.pop(number)
 
     gc.freeze()
     try:
@@ -68,13 +94,7 @@ def _in_workers(function: Callable[[T], R], chunks: Sequence[Sequence[T]], count
             workers.append(worker)
         for pipe in pipes * _CHUNKS_AHEAD:
             give_work(pipe)
-        for number in range(len(chunks)):
-            while number not in finished:
-                ready: list[Any] = connection.wait(pipes)
-                for pipe in ready:
-                    finished.update(pipe.recv())
-                    give_work(pipe)
-            yield from finished.pop(number)
+        yield results()
     finally:
         for worker in workers:
             worker.kill()

@@ -15,7 +15,7 @@ from seatrial.checks.site_names import is_reserved, names_seen_by
 from seatrial.checks.sources import SOURCES, closure
 from seatrial.core.signals import graceful_stop
 from seatrial.core.structs import replace
-from seatrial.plugin import fixtures, internals, load_tests, results
+from seatrial.plugin import fixtures, internals, load_tests, results, xdist_reports
 from seatrial.plugin.context import CHECK, CONTEXT, HOST, as_pytest_errors
 from seatrial.plugin.fixtures import HOST_NAME, is_evidence
 from seatrial.reporting.testcases import SUITE
@@ -30,6 +30,8 @@ _MARKER_HELP = {
 }
 #: By test and its marks, so that all hosts share one `Check`.
 _CHECKS = pytest.StashKey[dict[tuple[str, frozenset[str]], Check]]()
+#: Each built-in check's file and line, which pytest is slow to look up.
+_PLACES = pytest.StashKey[dict[str, tuple[str, int | None]]]()
 _REPLACED = pytest.StashKey[set[str]]()
 
 
@@ -43,7 +45,7 @@ class SuiteModule(internals.ModuleByName):
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for plugin in (load_tests, fixtures, results):
+    for plugin in (load_tests, fixtures, results, xdist_reports):
         config.pluginmanager.register(plugin)
     with as_pytest_errors():
         checks = built_in_checks().values()
@@ -115,11 +117,15 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         item.add_marker(_mark(name))
     if file and not file.needs_pytest:
         # The judge hands a plain check its evidence. To set that up as fixtures too would double the test's time.
-        item.fixturenames = [name for name in item.fixturenames if not (name == HOST_NAME or is_evidence(item, name))]
+        names = (name for name in item.fixturenames if name not in (HOST_NAME, "request"))
+        item.fixturenames = [name for name in names if not is_evidence(item, name)]
     if file:
         # A built-in check's node id does not depend on the file that defines it, or on where that is installed.
-        # The location is cached first, under the function's name, or -v would print `gpu.ecc` as `gpu::ecc`.
-        _ = item.location
+        # The location keeps the function's name, or -v would print `gpu.ecc` as `gpu::ecc`.
+        places = item.config.stash.setdefault(_PLACES, {})
+        if check.id not in places:
+            places[check.id] = item.location[:2]
+        item.location = (*places[check.id], item.name)
         item.name = f"{check.id}[{host if len(callspec.params) == 1 else callspec.id}]"
         internals.set_node_id(item, f"{SUITE}::{item.name}")
     else:

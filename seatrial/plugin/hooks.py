@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import pytest
 
 from seatrial.core.files import open_private
-from seatrial.core.garbage import collect_less_often
+from seatrial.core.garbage import collect_less_often, skip_collection_at_exit
 from seatrial.core.site import site_root
 from seatrial.core.structs import replace
 from seatrial.plugin.collection import is_plain, is_replaced
@@ -48,6 +48,7 @@ class Run:
 
 
 RUN = pytest.StashKey[Run]()
+_MANY_TESTS = 5000
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -216,3 +217,9 @@ def pytest_runtestloop(session: pytest.Session) -> None:
             context.folder.write_manifest(without_secrets(runner.manifest))
             runner.gather()
     context.fleet = runner.fleet()
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    # Only where it pays, since the process may be a user's program that calls `pytest.main`.
+    if session.testscollected >= _MANY_TESTS:
+        skip_collection_at_exit()

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from seatrial.core.files import open_private
-from seatrial.core.parallel import parallel_map
+from seatrial.core.parallel import in_background, parallel_map
 from seatrial.reporting import json_report, junit, layout
+from seatrial.reporting.changes import Changes
 from seatrial.reporting.html import Page, write_html
 from seatrial.reporting.records import Record, from_json, read_span, spans, to_json
 from seatrial.reporting.summary import Summary
@@ -16,11 +17,13 @@ from seatrial.reporting.testcases import INCOMPLETE, case_of
 _BATCH_BYTES = 2**18
 
 
-def write_reports(folder: Path) -> Summary:
-    page = Page(folder)
-    write_html(folder, page)
-    write_test_reports(folder, page.results.summary)
-    return page.results.summary
+def write_reports(folder: Path, page: Page | None = None, changes: Changes | None = None) -> Summary:
+    """`page` spares reading the records again."""
+    page = page or Page(folder)
+    summary = page.results.summary
+    with in_background(lambda: write_test_reports(folder, summary), len(summary.hosts)):
+        write_html(folder, page, changes)
+    return summary
 
 
 def write_test_reports(folder: Path, summary: Summary) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ from seatrial.run.load_lengths import inventory_lengths, loads_run_on
 from seatrial.run.selection import Selection
 from seatrial.suites.rules.requirements import REQUIREMENTS
 
-_Counted = tuple[str, Status, str | None, bool, str | None]
+#: A result's status, reason, `optional` and `about`: all that decides how it counts.
+_Kind = tuple[Status, str | None, bool, str | None]
 
 
 class JudgedHost(NamedTuple):
@@ -30,17 +31,19 @@ class JudgedHost(NamedTuple):
     host: str
     is_unreachable: bool
     records: list[tuple[str, str]]
-    results: list[_Counted]
+    checks: list[str]
+    counts: Counter[_Kind]
 
     @classmethod
     def of(cls, view: HostView, results: Sequence[CheckResult]) -> JudgedHost:
         records = [(record_type, to_json(fields)) for record_type, fields in _host_records(view)]
         records += [("check_result", model_to_json(result)) for result in results]
-        return cls(view.target.name, bool(view.evidence.error), records, [_counted(result) for result in results])
+        checks = [result.check for result in results]
+        return cls(view.target.name, bool(view.evidence.error), records, checks, Counter(map(_kind, results)))
 
 
-def _counted(result: CheckResult) -> _Counted:
-    return result.check, result.status, result.reason, result.optional, result.about
+def _kind(result: CheckResult) -> _Kind:
+    return result.status, result.reason, result.optional, result.about
 
 
 def _host_records(view: HostView) -> Iterator[tuple[str, dict[str, object]]]:
@@ -127,27 +130,25 @@ class Recorder:
 
     def result(self, result: CheckResult) -> None:
         self.records.write_result(result)
-        self._count_result(result.host, *_counted(result))
+        self._count_results(result.host, [result.check], {_kind(result): 1})
 
     def judged(self, judged: JudgedHost) -> None:
         self.records.write_encoded(judged.records)
         self._count_host(judged.host, judged.is_unreachable)
-        for counted in judged.results:
-            self._count_result(judged.host, *counted)
+        self._count_results(judged.host, judged.checks, judged.counts)
 
     def _count_host(self, host: str, is_unreachable: bool) -> None:
         self._recorded_hosts.add(host)
         if is_unreachable:
             self._unreachable.add(host)
 
-    def _count_result(
-        self, host: str, check: str, status: Status, reason: str | None, optional: bool, about: str | None
-    ) -> None:
-        if not about:
-            self._tallies[host].add(status, reason, optional)
-        self._counts[status] += 1
+    def _count_results(self, host: str, checks: Iterable[str], counts: Mapping[_Kind, int]) -> None:
+        for (status, reason, optional, about), count in counts.items():
+            if not about:
+                self._tallies[host].add(status, reason, optional, count)
+            self._counts[status] += count
         if self._pending:
-            self._pending[host].discard(check)
+            self._pending[host].difference_update(checks)
 
     def _is_finished(self, host: str) -> bool:
         return self._pending is not None and not self._pending[host] and host in self._recorded_hosts

@@ -13,6 +13,7 @@ from seatrial.checks import Check
 from seatrial.checks.trials import LoadLog
 from seatrial.core.errors import UsageError, did_you_mean
 from seatrial.core.model import Target
+from seatrial.core.parallel import parallel_map
 from seatrial.core.structs import replace
 from seatrial.reporting import layout
 from seatrial.run.folder import Manifest, RunFolder
@@ -119,9 +120,8 @@ def _with_lengths_of(ran: Target, load: Mapping[str, Any]) -> dict[str, Any]:
 
 def copy_evidence(sources: Sequence[RunFolder], folder: RunFolder) -> None:
     (folder.path / layout.EVIDENCE).mkdir(mode=0o700, exist_ok=True)
-    for source in sources:
-        for path in (source.path / layout.EVIDENCE).glob("*.json"):
-            shutil.copy(path, folder.path / layout.EVIDENCE)
+    files = {path.name: path for source in sources for path in (source.path / layout.EVIDENCE).glob("*.json")}
+    list(parallel_map(lambda name: shutil.copy(files[name], folder.path / layout.EVIDENCE / name), list(files)))
     for load in {path.stem for source in sources for path in (source.path / layout.LOAD).glob("*.ndjson")}:
         logs = [source.load_log(load) for source in sources]
         joined = LoadLog(
