@@ -1,6 +1,6 @@
 """Times a replay of large fleets with every check and report, beside an earlier commit. Needs root.
 
-python -m benchmarks.fleet_size [--hosts 256 1024 4096] [--against COMMIT] [--keep DIR]
+python -m benchmarks.fleet_size [--hosts 256 1024 4096] [--against COMMIT] [--repeats 3] [--keep DIR]
 """
 
 import argparse
@@ -8,10 +8,13 @@ import contextlib
 import os
 import random
 import re
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from seatrial.core.structs import replace
@@ -94,8 +97,20 @@ def measure(name, count, *command, cwd):
     return seconds
 
 
-def measure_commit(commit, count, work):
-    """That commit records a fleet with its own probes, which is then varied and timed as ours is."""
+def medians(rounds, measurers):
+    """They take turns, since a machine's speed drifts."""
+    times = [[measurer() for measurer in measurers] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def measure_replay(name, count, source, cwd):
+    shutil.rmtree(cwd / "replayed", ignore_errors=True)
+    # `python -m` imports from its working folder first.
+    return measure(name, count, sys.executable, "-m", "seatrial", "replay", source, "-o", "replayed", cwd=cwd)
+
+
+def check_out_with_fleet(commit, count, work):
+    """That commit records a fleet with its own probes, which is then varied as ours is."""
     tree = work / "earlier"
     tree.mkdir()
     archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, stdout=subprocess.PIPE, check=True).stdout
@@ -103,14 +118,14 @@ def measure_commit(commit, count, work):
     subprocess.run([sys.executable, "-c", EARLIER, str(count)], cwd=tree, check=True)
     for number, path in enumerate(sorted(tree.glob("work/fleet/evidence/*"))):
         path.write_text(varied(path.read_text(), number))
-    # `python -m` imports from its working folder first.
-    measure(commit, count, sys.executable, "-m", "seatrial", "replay", "work/fleet", "-o", "work/out", cwd=tree)
+    return tree
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, nargs="+", default=[256, 1024, 4096])
     parser.add_argument("--against", metavar="COMMIT", help="also time this commit, on the first size")
+    parser.add_argument("--repeats", type=int, default=3, help="how often to time the two, with --against")
     parser.add_argument("--keep", type=Path, help="leave the recorded fleets here, to profile")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -118,11 +133,16 @@ def main():
         work.mkdir(exist_ok=True)
         recorded = record(work)
         print(f"Simulated hosts, {len(recorded.manifest().selection)} checks each\n{HEADING}", flush=True)
-        if options.against:
-            measure_commit(options.against, options.hosts[0], work)
         for count in options.hosts:
             source = multiplied(recorded, count, work / f"fleet{count}")
-            measure("seatrial replay", count, *running.SEATRIAL, "replay", source, "-o", f"out{count}", cwd=work)
+            measure_ours = partial(measure_replay, "seatrial replay", count, source, work)
+            if options.against and count == options.hosts[0]:
+                tree = check_out_with_fleet(options.against, count, work)
+                measure_theirs = partial(measure_replay, options.against, count, "work/fleet", tree)
+                theirs, ours = medians(options.repeats, [measure_theirs, measure_ours])
+                print(f"Medians: {theirs:.1f} s and {ours:.1f} s, or {ours / theirs:.2f} times {options.against}")
+            else:
+                measure_ours()
 
 
 if __name__ == "__main__":

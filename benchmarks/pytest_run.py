@@ -1,6 +1,6 @@
 """Times `pytest -m host` on a large fleet, beside as many empty tests. Needs root, to record the hosts.
 
-python -m benchmarks.pytest_run [--hosts 256]
+python -m benchmarks.pytest_run [--hosts 256] [--repeats 3]
 
 A stand-in for `ssh` answers at once with a host's recorded output, so the hosts' own work is left out.
 """
@@ -8,9 +8,10 @@ A stand-in for `ssh` answers at once with a host's recorded output, so the hosts
 import argparse
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from benchmarks.fleet_size import HEADING, measure, multiplied, record
+from benchmarks.fleet_size import HEADING, measure, medians, multiplied, record
 from seatrial.run.folder import RunFolder
 from tests.helpers import running
 
@@ -48,7 +49,9 @@ def write_answers(recorded, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, default=256)
-    count = parser.parse_args().hosts
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    count = options.hosts
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         recorded = RunFolder(multiplied(record(work), count, work / "fleet"))
@@ -60,11 +63,17 @@ def main():
         (work / "test_empty.py").write_text(EMPTY_TESTS.format(hosts=count, checks=checks))
         print(f"Simulated hosts, {checks} checks each\n{HEADING}")
         pytest = (*running.PYTEST, "-q", "--junitxml", "junit.xml", "--json-report")
-        measure("empty tests", count, *pytest, "test_empty.py", cwd=work)
-        measure("the same, -n 2", count, *pytest, "test_empty.py", "-n", 2, cwd=work)
         ours = (*pytest, "-m", "host", "--hosts", f"node[0000-{count - 1:04}]", "--sudo")
-        measure("pytest -m host", count, *ours, "--output", work / "one", cwd=work / "site")
-        measure("the same, -n 2", count, *ours, "--output", work / "two", "-n", 2, cwd=work / "site")
+        runs = {
+            "empty tests": ((*pytest, "test_empty.py"), work),
+            "empty tests, -n 2": ((*pytest, "test_empty.py", "-n", 2), work),
+            "pytest -m host": ((*ours, "--output", work / "one"), work / "site"),
+            "pytest -m host -n 2": ((*ours, "--output", work / "two", "-n", 2), work / "site"),
+        }
+        measurers = [partial(measure, name, count, *command, cwd=cwd) for name, (command, cwd) in runs.items()]
+        times = medians(options.repeats, measurers)
+        for name, seconds in zip(runs, times, strict=True):
+            print(f"Median of {name}: {seconds:.1f} s, or {seconds / times[0]:.2f} times the empty tests")
         passed = (work / "two/records.ndjson").read_text().count('"status":"pass"')
         print(f"{passed} of {count * checks} results are passes")
 

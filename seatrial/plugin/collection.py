@@ -15,7 +15,7 @@ from seatrial.checks.site_names import is_reserved, names_seen_by
 from seatrial.checks.sources import SOURCES, closure
 from seatrial.core.signals import graceful_stop
 from seatrial.core.structs import replace
-from seatrial.plugin import fixtures, internals, load_tests, results, xdist_reports
+from seatrial.plugin import fixtures, internals, load_tests, results, xdist_workers
 from seatrial.plugin.context import CHECK, CONTEXT, HOST, as_pytest_errors
 from seatrial.plugin.fixtures import HOST_NAME, is_evidence
 from seatrial.reporting.testcases import SUITE
@@ -45,7 +45,7 @@ class SuiteModule(internals.ModuleByName):
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for plugin in (load_tests, fixtures, results, xdist_reports):
+    for plugin in (load_tests, fixtures, results, xdist_workers):
         config.pluginmanager.register(plugin)
     with as_pytest_errors():
         checks = built_in_checks().values()

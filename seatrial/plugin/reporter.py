@@ -19,6 +19,7 @@ from seatrial.plugin import internals
 from seatrial.plugin.context import CONTEXT
 from seatrial.plugin.options import is_dry_run, option
 from seatrial.plugin.results import apply_result, record_in
+from seatrial.plugin.xdist_workers import take_host_records
 from seatrial.reporting import layout
 from seatrial.reporting.campaign import Campaign
 from seatrial.reporting.campaign.runs import note_earlier
@@ -81,6 +82,9 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if (sent := take_host_records(report)) and not self._recorder.has_host(sent.host):
+            _ = self._fleet  # This records the selection, which comes before any host.
+            self._recorder.judged(sent)
         if not (record := record_in(report)):
             return
         internals.set_json_metadata(self._config, report, lambda: metadata_of(record))

@@ -90,7 +90,13 @@ def test_four_workers_agree_and_collect_each_host_once(lab, accepted):
     assert int(logins()) == before + 1
     assert len(shared.verdicts) > 40
     assert {key: accepted.verdicts[key] for key in shared.verdicts} == shared.verdicts
-    assert running.valid_records(shared.records_file)[-1]["complete"]
+    records = running.valid_records(shared.records_file)
+    assert records[-1]["complete"]
+    assert [record["_type"] for record in records[:2]] == ["diag_header", "run_checks"]
+    for record_type, hosts in (("host_expectations", {"node01", "node02", "node03"}), ("host_error", {"node16"})):
+        recorded = [record["host"] for record in records if record["_type"] == record_type]
+        assert (hosts <= set(recorded), len(recorded)) == (True, len(set(recorded)))
+    assert (records[-1]["successful"], records[-1]["failed"]) == (3, 1)
 
 
 def test_shards_join_into_one_run_whose_peers_span_them(lab, accepted):

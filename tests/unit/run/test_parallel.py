@@ -95,6 +95,45 @@ assert parsed.get("host") in ({{}}, {{"value": (1, None)}})
     python(code, 2)
 
 
+@pytest.mark.parametrize(
+    ("cores", "trouble", "where"),
+    [
+        (2, "", "worker"),
+        (1, "", "controller"),
+        (2, "in_worker = lambda: os.kill(os.getpid(), 9)", "controller"),
+        (2, "in_worker = lambda: 1 / 0", "controller"),
+        (2, "os.fork = lambda: os.close(-1)", "controller"),
+    ],
+    ids=["all is well", "one core", "the worker is killed", "the worker fails", "the fork is refused"],
+)
+def test_background_work_is_done_once_by_the_end_of_the_block(cores, trouble, where):
+    code = f"""
+import multiprocessing
+parent, in_worker = os.getpid(), lambda: None
+{trouble}
+def work():
+    if os.getpid() != parent:
+        in_worker()
+    os.write(1, b"controller " if os.getpid() == parent else b"worker ")
+with parallel.in_background(work, 20):
+    pass
+print(multiprocessing.active_children())
+"""
+    assert python(code, cores) == f"{where} []\n"
+
+
+def test_an_error_in_the_block_is_raised_and_ends_the_background_work():
+    code = """
+import multiprocessing, time
+try:
+    with parallel.in_background(lambda: time.sleep(600), 20):
+        raise OSError("disk full")
+except OSError as error:
+    print(error, multiprocessing.active_children())
+"""
+    assert python(code, 2) == "disk full []\n"
+
+
 def test_ctrl_c_does_not_wait_for_a_worker_that_is_stuck():
     code = """
 import multiprocessing, signal, time
