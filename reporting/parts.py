@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from sys import intern
 from typing import Any, NamedTuple
 
 from seatrial.core.model import EarlierHardware
@@ -45,8 +46,9 @@ def identified(serial: str) -> str:
 
 
 def parts_of(entries: Iterable[Mapping[str, Any]]) -> list[HostPart]:
-    """The `parts` of a `host_parts` record."""
-    return [HostPart(entry["kind"], entry["component"], *map(entry.get, HostPart._fields[2:])) for entry in entries]
+    """The `parts` of a `host_parts` record. A fleet's parts are much alike, so they share their strings."""
+    rows = ((entry["kind"], entry["component"], *map(entry.get, HostPart._fields[2:])) for entry in entries)
+    return [HostPart._make([intern(value) if isinstance(value, str) else value for value in row]) for row in rows]
 
 
 def hardware_among(parts: Sequence[HostPart]) -> EarlierHardware | None:

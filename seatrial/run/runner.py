@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
@@ -24,6 +25,8 @@ from seatrial.run.recorder import JudgedHost, Recorder
 from seatrial.run.replay import copy_evidence
 from seatrial.run.retest import Retest
 from seatrial.transport.remote import Connections
+
+_MANY_HOSTS = 256
 
 
 class PytestSession(Protocol):
@@ -81,6 +84,8 @@ class Runner(Struct, frozen=True):
                 recorder.interrupted = True
                 hosts = [host for host in hosts if layout.evidence_path(self.folder.path, host).exists()]
             self._judge(hosts, recorder, session)
+        if len(hosts) >= _MANY_HOSTS:
+            gc.collect()  # The reports then reuse the memory that judging took.
 
     def gather(self) -> None:
         """Put the evidence in the folder: collect and run the loads, or copy it from the replayed runs."""
