@@ -155,6 +155,14 @@ def test_a_port_whose_partners_are_all_at_fault_is_unknown_and_not_down():
     assert sorted(verdicts(found).values()) == [["fail r1"], ["fail r1"], ["unknown r1"]]
 
 
+def test_one_slow_reading_leaves_both_ends_unknown_and_names_neither():
+    session = run_pairs(2, slow("n01 r0"), rails=1)
+    del session.trials[1:]  # The run was stopped before the pair was measured again.
+    found = session.judged(LIMIT)
+    assert verdicts(found) == {"n01": ["unknown r0"], "n02": ["unknown r0"]}
+    assert "far end" not in found["n01"].items[0].message
+
+
 def test_the_partner_of_a_named_culprit_is_unknown_when_no_other_is_left():
     found = blamed(2, lambda link: Symptom.of("It broke", remedy="Fix it.", host="n02"), rails=1)
     assert [(f.severity, f.message, f.remedy) for f in found["n02"].items] == [("fail", "It broke on r0", "Fix it.")]

@@ -206,7 +206,7 @@ def test_a_pasted_inforom_checksum(checksum, status):
 
 def test_the_driver_is_not_blamed_for_errors_on_every_gpu_if_one_is_off_the_bus():
     machine = host(gpus=2, every={"temperature": "Unknown Error"})
-    assert [finding.component for finding in judged("gpu.lost", machine).findings] == ["GPU driver"]
+    assert [(f.severity, f.component) for f in judged("gpu.lost", machine).findings] == [("fail", "GPU driver")]
     bus = evidence_of(machine).probes["pci_listing"].stdout
     bus = re.sub(r"(0000:33:00.0/revision):.*", r"\1:0xff", bus)
     assert [f.component[:5] for f in judged("gpu.lost", machine, pci_listing=bus).findings] == ["GPU 0", "GPU 1"]

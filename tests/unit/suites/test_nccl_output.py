@@ -328,6 +328,7 @@ def test_what_is_said_of_a_pasted_bandwidth(rows, ranks, said, unsaid):
     [
         ["NET/OFI Selected provider is efa, fabric is efa (found 2 nics)", "Using network Socket"],
         ["Using network Socket"],
+        ["Using network IB", "Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0"],
     ],
 )
 def test_plain_sockets_are_not_put_down_to_libfabrics_provider(messages):

@@ -124,3 +124,24 @@ def test_a_host_of_no_known_model_owes_no_gpus_by_its_peers():
     view = view_of()
     installed = SimpleNamespace(value=SimpleNamespace(model=None), fleet=SimpleNamespace(once=lambda work: {}))
     assert obligations.missing_gpus([], [], None, installed, {}, view.target, view.expect, ABSENT) is None
+
+
+@pytest.mark.parametrize(
+    ("expect", "owed"),
+    [({}, None), ({"rdma.rate_gbit_s": 400}, "unknown"), ({"rdma.rate_gbit_s": 400, "rdma.count": 0}, None)],
+)
+def test_adapters_are_owed_if_the_inventory_describes_them_and_does_not_count_none(expect, owed):
+    assert outcome(obligations.missing_adapters([], [], view_of(expect).target, ABSENT)) == owed
+
+
+@pytest.mark.parametrize(
+    ("check", "expect", "owed"),
+    [
+        ("storage.nvme_age", AGE, None),
+        ("gpu.memory_size", {"gpu.memory_gib": 80}, Unsupported),
+        ("gpu.memory_size", {"gpu.memory_gib": 80, "gpu.count": 0}, None),
+    ],
+)
+def test_what_the_inventory_states_is_owed_on_any_night_unless_it_is_a_drives_wear(check, expect, owed):
+    view = view_of(expect)
+    assert outcome(obligations.contract(view.target, view.expect, check, ABSENT)) == owed

@@ -430,3 +430,15 @@ def test_a_tray_that_is_absent_from_its_whole_rack_once_is_not_blamed(judged):
 def test_only_the_trays_that_ran_without_nvls_are_named(judged):
     results = judged(small(trays=4), lambda step: printed(step, nvls=0 if "r1t01" in step.hosts else 24))
     assert_result(results["r1t01", RACK], "warn", "among r1t[01,03] of")
+
+
+def test_a_fallback_to_the_network_is_found_behind_channels_that_stay_on_nvlink(judged):
+    results = judged(small(trays=3), lambda step: printed(step, through=["P2P/CUMEM", "NET/IB/0"]))
+    assert_result(results["r1t01", RACK], "fail", "fell back to the network", "NET/IB/0")
+
+
+def test_a_pair_that_fell_back_to_the_network_is_not_also_said_to_lack_nvls(judged):
+    def nccl_tests(step):
+        return printed(step, through=["NET/IB/0"], nvls=0) if "r1t04" in step.hosts else printed(step)
+
+    assert complaints(judged(small(), nccl_tests)) == {("r1t04", TRAYS): "fail"}

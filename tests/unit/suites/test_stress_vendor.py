@@ -158,3 +158,12 @@ def test_how_a_vendors_tool_ended(sample, status, words):
 def test_gpu_burn_stalling_on_every_gpu_blames_no_hardware():
     stalled = SimpleNamespace(miscalculated=False, exit_errors=[], stalled=True)
     assert [_burn_problem(stalled, spread)[0] for spread in (Spread.ALL, Spread.SOME)] == ["unknown", "fail"]
+
+
+def test_a_gpu_burn_process_that_dies_in_silence_fails_only_a_gpu_that_had_worked_beside_healthy_ones():
+    def severity(worked, spread):
+        gpu = SimpleNamespace(miscalculated=False, exit_errors=[], stalled=False, died=True, worked=worked)
+        return _burn_problem(gpu, spread)[0]
+
+    cases = [(True, Spread.SOME), (False, Spread.SOME), (True, Spread.ALL)]
+    assert [severity(*case) for case in cases] == ["fail", "unknown", "unknown"]

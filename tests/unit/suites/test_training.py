@@ -357,3 +357,13 @@ def test_a_wrong_sum_that_only_one_host_of_the_only_group_receives_fails_that_ho
 def test_a_collective_that_always_hangs_inside_a_node_is_unknown(run):
     results = run(failure=lambda host, gpu, number, group: list(group) == ["n01"] and HUNG)
     assert_result(results["n01"], "unknown", "hung for")
+
+
+def test_a_host_whose_group_hangs_and_whose_pairs_are_slow_is_not_cleared(run):
+    results = run(
+        8,
+        failure=on("n02", value=HUNG, rounds=[2]),
+        communication=lambda number, group: 0.5 if "n02" in group and len(group) > 1 else None,
+    )
+    assert complaints(results) == {"n02": "fail"}
+    assert_result(results["n02"], "fail", "hung for", "its partners pass without it")
