@@ -52,7 +52,7 @@ def in_background(function: Callable[[], None], hosts: int) -> Iterator[None]:
     with ExitStack() as stack:
         results: Iterator[None] = iter(())
         if worker_count(hosts) > 1:
-            with suppress(OSError):
+            with suppress(Exception):
                 results = stack.enter_context(_in_workers(lambda call: call(), [[function]], 1))
         yield
         with suppress(EOFError, OSError):

@@ -103,8 +103,9 @@ assert parsed.get("host") in ({{}}, {{"value": (1, None)}})
         (2, "in_worker = lambda: os.kill(os.getpid(), 9)", "controller"),
         (2, "in_worker = lambda: 1 / 0", "controller"),
         (2, "os.fork = lambda: os.close(-1)", "controller"),
+        (2, "multiprocessing.current_process().daemon = True", "controller"),
     ],
-    ids=["all is well", "one core", "the worker is killed", "the worker fails", "the fork is refused"],
+    ids=["all is well", "one core", "the worker is killed", "the worker fails", "the fork is refused", "in a pool"],
 )
 def test_background_work_is_done_once_by_the_end_of_the_block(cores, trouble, where):
     code = f"""
