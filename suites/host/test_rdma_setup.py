@@ -45,7 +45,7 @@ def test_gpudirect(
     if "nvidia" not in gpu_modules:
         raise NotApplicable("the NVIDIA driver is not loaded")
     is_open = "P" not in gpu_modules["nvidia"].get("taint", "")
-    is_recent = [int(number) for number in re.findall(r"\d+", identity.kernel)[:2]] >= _FIRST_DMA_BUF_KERNEL
+    is_recent = [int(number) for number in re.findall(r"\d{1,9}", identity.kernel)[:2]] >= _FIRST_DMA_BUF_KERNEL
     is_efa = rails[0].port.is_efa
     module = "efa_nv_peermem" if is_efa else "nvidia-peermem"
     has_module = gpu_modules.keys() & ({"efa_nv_peermem"} if is_efa else {"nvidia_peermem", "nv_peer_mem"})

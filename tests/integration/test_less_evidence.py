@@ -111,9 +111,9 @@ def test_less_evidence_is_never_greener(recording, data):
 
     behind_the_fault = {probe.name for probe in find_check(FAULTS[fault]).probes}
     own = without_devices(own, some("devices", ["gpus", "switches", "adapters"], 3))
-    own = without_tools(
-        own, some("tools", {own.probes[name].tool for name in behind_the_fault} - {"the command"} | {"ip"}, 2)
-    )
+    # A probe that only reads files has no tool that could be absent.
+    tools = {probe.tool for probe in find_check(FAULTS[fault]).probes if probe.tool}
+    own = without_tools(own, some("tools", tools | {"ip"}, 2))
     own = cut_short(own, some("cut short", behind_the_fault, 1))
     own = without_probes(own, some("probes", behind_the_fault, 2) | some("other probes", own.probes, 4))
     keys = some("expectations", ["gpu.count", "rdma.count"], 2)

@@ -193,6 +193,7 @@ test_gpudirect = table("rdma.gpudirect", {
     "peermem": (with_driver("POE", "nvidia_peermem"), "pass"),
     "DMA-BUF": (with_driver("OE", kernel="5.12.0"), "pass"),
     "an old kernel": (with_driver("OE", kernel="5.4.0-150"), "warn", "fix='nvidia-peermem'"),
+    "an endless release": (with_driver("POE", kernel="5" * 5000), "warn"),
     "the proprietary driver": (with_driver("POE"), "warn"),
     "required": (with_driver("POE", expect={"rdma.gpudirect": True}), "fail"),
     "not wanted": (with_driver("POE", expect={"rdma.gpudirect": False}), "skip"),
