@@ -1,5 +1,7 @@
 """Missing or corrupt evidence gives neither a pass nor a failure. Each probe of a healthy host is corrupted in turn."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,6 +24,7 @@ CORRUPTIONS = {
     ),
     "garbage": lambda intact: replace(intact, stdout="lorem ipsum\n\ufffd 12 dolor\n"),
 }
+NUMBER = re.compile(r"\d+")
 #: These print free text, so any text is valid.
 FREE_TEXT = {"kernel_error_listing", "docker_journal"}
 
@@ -75,13 +78,39 @@ def test_any_text_from_a_cloud_host_or_a_tray_gives_a_result_or_a_clean_parse_er
     judge_damaged(*unusual, data)
 
 
+@pytest.mark.slow
+def test_no_number_is_too_long_to_judge(healthy):
+    assert errors_from_long_numbers(*healthy) == {}
+
+
+@pytest.mark.slow
+def test_no_number_of_a_cloud_host_or_a_tray_is_too_long_to_judge(unusual):
+    assert errors_from_long_numbers(*unusual) == {}
+
+
+def errors_from_long_numbers(target, intact):
+    """Each number in turn, of each kind of line, is made too long for a float and then for `int`."""
+    errors = {}
+    for name, probe in intact.probes.items():
+        lines = {re.sub(r"\d+", "", line[0]): line for line in re.finditer(".+", probe.stdout)}.values()
+        for number in (found for line in lines for found in NUMBER.finditer(probe.stdout, *line.span())):
+            for digits in (400, 5000):
+                text = probe.stdout[: number.start()] + "9" * digits + probe.stdout[number.end() :]
+                for error in internal_errors(target, intact, name, text):
+                    errors[error[:90]] = probe.stdout[max(0, number.start() - 40) : number.end()]
+    return errors
+
+
 def judge_damaged(target, intact, data):
     name = data.draw(st.sampled_from([name for name, found in intact.probes.items() if not found.not_run]))
     text = data.draw(st.text() | damaged([intact.probes[name].stdout]))
+    assert internal_errors(target, intact, name, text) == []
+
+
+def internal_errors(target, intact, name, text):
+    """With `text` in place of that probe's output."""
     evidence = replace(intact, probes={**intact.probes, name: replace(intact.probes[name], stdout=text)})
     view = Fleet([target], lambda host: evidence, CHECKS).view(target.name)
     messages = [judge(check, view).message for check in CHECKS if name in (probe.name for probe in check.probes)]
     errors = (view.outcome(facts).error for facts in fact_names() if name in (s.name for s in closure([facts])))
-    assert [
-        words for words in (*messages, *(error.message for error in errors if error)) if "internal error" in words
-    ] == []
+    return [words for words in (*messages, *(error.message for error in errors if error)) if "internal error" in words]
