@@ -59,7 +59,8 @@ def test_faults_of_the_network_are_blamed_on_their_part(platform):
         assert complaints(missing) == {"node04": {"rdma.count": "fail"}}, missing.done.stdout
         assert (lost.pci.address if machines[3].nics else "but found 0") in missing.said("node04", "rdma.count")
 
-        half = {"mlx5_0": 0.49 * lost.rate_gbit_s}
+        # The lab's perftest has no CUDA, and from host memory no port is held to more than 400 Gb/s.
+        half = {"mlx5_0": 0.49 * min(lost.rate_gbit_s, 400)}
         change(lab, "node02", gbit_s=half)
         one = lab.run(*ONE_RAIL, hosts="node[01-03]")
         assert complaints(one) == {"node02": {WRITE: "fail"}}, one.done.stdout
@@ -75,6 +76,15 @@ def test_faults_of_the_network_are_blamed_on_their_part(platform):
         sockets = lab.run("-m", "nightly and fabric", "-k", REDUCE, hosts="node[01-03]")
         assert complaints(sockets) == {"node02": {REDUCE: "fail"}}, sockets.done.stdout
         assert "fell back to TCP" in sockets.said("node02", REDUCE)
+
+
+def test_a_half_speed_rail_that_perftest_cannot_fill_from_host_memory_fails_the_collective():
+    with Lab(healthy_fleet("hgx-b300", 2)) as lab:
+        configure(lab)
+        change(lab, *lab.machines, gbit_s={"mlx5_0": 392})
+        outcome = lab.run("-m", "fabric", "-k", f"{WRITE} or {REDUCE}")
+    assert complaints(outcome) == {host: {REDUCE: "fail"} for host in ("node01", "node02")}, outcome.done.stdout
+    assert [finding["component"] for finding in outcome.results["node01", REDUCE]["findings"]] == ["mlx5_0"]
 
 
 @pytest.mark.parametrize("platform", TRAY_PLATFORMS)
