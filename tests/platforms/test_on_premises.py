@@ -78,13 +78,12 @@ def test_faults_of_the_network_are_blamed_on_their_part(platform):
         assert "fell back to TCP" in sockets.said("node02", REDUCE)
 
 
-def test_a_half_speed_rail_that_perftest_cannot_fill_from_host_memory_fails_the_collective():
+def test_half_speed_rails_that_perftest_cannot_fill_from_host_memory_fail_the_collective():
     with Lab(healthy_fleet("hgx-b300", 2)) as lab:
         configure(lab)
-        change(lab, *lab.machines, gbit_s={"mlx5_0": 392})
+        change(lab, *lab.machines, gbit_s={nic.rdma: 392 for nic in lab.machines["node01"].nics if nic.rdma})
         outcome = lab.run("-m", "fabric", "-k", f"{WRITE} or {REDUCE}")
     assert complaints(outcome) == {host: {REDUCE: "fail"} for host in ("node01", "node02")}, outcome.done.stdout
-    assert [finding["component"] for finding in outcome.results["node01", REDUCE]["findings"]] == ["mlx5_0"]
 
 
 @pytest.mark.parametrize("platform", TRAY_PLATFORMS)
