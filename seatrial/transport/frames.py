@@ -29,6 +29,8 @@ class _Stream:
         self._limit = limit
         self._on_frame = on_frame
         self._pending = b""
+        #: Whether `on_text` has already had the newline with which `_pending` starts.
+        self._is_newline_sent = False
         self.on_text: Callable[[bytes], None] | None = None
         self.current = ""
         self.texts: dict[str, bytearray] = defaultdict(bytearray)
@@ -51,6 +53,10 @@ class _Stream:
             tail = b""
         self._keep(data[position : len(data) - len(tail)])
         self._pending = tail
+        # A listener must have a whole line now, such as a GPU's temperature, and not when the next one comes.
+        if tail == b"\n" and not self._is_newline_sent:
+            self._send(tail)
+            self._is_newline_sent = True
 
     def _keep(self, data: bytes) -> None:
         text = self.texts[self.current]
@@ -58,10 +64,16 @@ class _Stream:
         if len(data) > room:
             self.overflowed.add(self.current)
         text += data[:room]
+        if data:
+            self._send(data[1:] if self._is_newline_sent else data)
+            self._is_newline_sent = False
+
+    def _send(self, data: bytes) -> None:
         if self.on_text and self.current and data:
             self.on_text(data)
 
     def _frame(self, words: list[str]) -> None:
+        self._is_newline_sent = False
         if words:
             self.current = words[1] if words[0] == "begin" and len(words) > 1 else ""
             if self.current:  # A script that is stopped may send a lane's output twice.

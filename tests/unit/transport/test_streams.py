@@ -38,3 +38,16 @@ def test_output_that_is_sent_again_and_cut_short_is_not_taken_as_complete():
     reader = frames.FrameReader(script.build([Probe("p", "")], "m"))
     reader.stdout.feed(b"\n@@m begin p\ngood\nbad\n\n@@m end p 0 1.0 1.5\n\n@@m begin p\ngood\n")
     assert reader.evidence() == {}
+
+
+def test_a_listener_has_each_line_as_soon_as_it_ends_and_only_once():
+    reader, heard = frames.FrameReader(script.Script("", "m", [Probe("sample", "true")])), []
+    reader.stdout.on_text = heard.append
+    reader.stdout.feed(b"\n@@m begin sample\n")
+    sent = b""
+    for data in (b"GPU 0, 97\n", b"GPU 0, ", b"98\n", b"\n", b"@\n", b"@@other\n"):
+        reader.stdout.feed(data)
+        sent += data
+        assert b"".join(heard) == sent
+    reader.stdout.feed(b"\n@@m end sample 0 0 0\n")
+    assert b"".join(heard) == reader.stdout.texts["sample"] == sent
