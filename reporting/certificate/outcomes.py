@@ -76,11 +76,8 @@ class Tested:
         """A pass says nothing of a value that was not `applied`."""
         verdict, host = outcomes.verdict(subject, check), host or subject
         self._counts[NOT_TESTED if not applied and verdict.status is Status.PASS else label_of(verdict)] += 1
-        is_judged = verdict.status in JUDGED
-        self.was_judged |= is_judged
-        if (is_judged or verdict.findings or verdict.status is Status.UNKNOWN) and (
-            run := outcomes.source(subject, check)
-        ):
+        self.was_judged |= verdict.status in JUDGED
+        if (verdict.findings or verdict.status is not Status.SKIP) and (run := outcomes.source(subject, check)):
             self._runs[run].append(host)
         if (host, check) in outcomes.loads.used:
             self._loads.add(outcomes.loads.used[host, check])
